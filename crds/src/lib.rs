@@ -1,0 +1,23 @@
+//! The two resources. Every setting is defined here once: the comments on the fields are the
+//! descriptions that `kubectl explain` prints, and the engine and connectors take these types.
+
+// Clippy mistakes the printer columns of one resource for repeats.
+#![allow(clippy::duplicated_attributes)]
+
+mod endpoint;
+mod file;
+mod location;
+mod pod;
+mod server;
+mod status;
+mod task;
+mod units;
+
+pub use endpoint::*;
+pub use file::*;
+pub use location::*;
+pub use pod::*;
+pub use server::*;
+pub use status::*;
+pub use task::*;
+pub use units::*;

@@ -1,0 +1,190 @@
+//! `ReplicationTask`: which tables go from which Endpoint to which, and how.
+
+use kube::{CustomResource, KubeSchema, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{PodSettings, ReplicationTaskStatus, Size};
+
+/// Keeps a target in step with a source: a full load, then every change, exactly once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "tailrace.dev",
+    version = "v1alpha1",
+    kind = "ReplicationTask",
+    doc = "Keeps a target in step with a source: a full load, then every change, exactly once.",
+    namespaced,
+    cel,
+    status = "ReplicationTaskStatus",
+    shortname = "trtask",
+    category = "tailrace",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(name = "Tables", type_ = "string", json_path = ".status.replication.tables.summary"),
+    printcolumn(name = "Lag", type_ = "string", json_path = ".status.replication.lag.total"),
+    printcolumn(
+        name = "Checkpoint",
+        type_ = "string",
+        json_path = ".status.replication.checkpoint.position"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        priority = 1,
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("self.sourceRef.name != self.targetRef.name").message("sourceRef and targetRef must name different Endpoints"))]
+#[x_kube(validation = Rule::new("has(self.identity) == has(oldSelf.identity) && (!has(self.identity) || self.identity == oldSelf.identity)").message("identity is immutable; create a new task instead"))]
+#[x_kube(validation = Rule::new("has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)").message("source is immutable; create a new task instead"))]
+pub struct ReplicationTaskSpec {
+    /// A note for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The Endpoint to read from. Immutable.
+    #[x_kube(validation = Rule::new("self == oldSelf").message("sourceRef is immutable; create a new task instead"))]
+    pub source_ref: EndpointRef,
+    /// The Endpoint to write to. Immutable.
+    #[x_kube(validation = Rule::new("self == oldSelf").message("targetRef is immutable; create a new task instead"))]
+    pub target_ref: EndpointRef,
+    /// Names the task's stored state in the target. By default, namespace/name. Immutable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 320))]
+    pub identity: Option<String>,
+    /// What belongs to this task alone at the source. Immutable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceSettings>,
+    /// The tables to replicate.
+    pub tables: TableSelection,
+    /// How changes are applied.
+    #[serde(default)]
+    pub changes: ChangeSettings,
+    /// Requests to load tables again. Each id runs once. A table stays readable until its rows are
+    /// replaced in one transaction.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub reloads: Vec<Reload>,
+    /// Stops the worker. The source keeps its log until the task goes on.
+    #[serde(default)]
+    pub suspend: bool,
+    /// When the task is deleted, Release drops what it created at the source, and Retain leaves it.
+    /// The target's data is always kept.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// The worker's pod. Its ServiceAccount is tailrace-<task>.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<PodSettings>,
+}
+
+impl ReplicationTask {
+    /// The name of the stored state. Not the UID, which a restore of the cluster changes.
+    pub fn identity(&self) -> String {
+        self.spec.identity.clone().unwrap_or_else(|| {
+            format!("{}/{}", self.metadata.namespace.as_deref().unwrap_or("default"), self.name_any())
+        })
+    }
+}
+
+/// An Endpoint in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EndpointRef {
+    /// The Endpoint's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// Settings by source system.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceSettings {
+    /// For a PostgreSQL source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<PostgresSourceSettings>,
+}
+
+/// Objects that you created for this task. Tailrace never alters the publication or drops either.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PostgresSourceSettings {
+    /// An existing pgoutput slot. By default the task creates one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9_]+$"))]
+    pub slot: Option<String>,
+    /// An existing publication. By default the task creates one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub publication: Option<String>,
+}
+
+/// Patterns are `schema.table` globs with `*` and `?`, case-sensitive, with `\` to escape.
+/// `*` alone is every table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TableSelection {
+    /// Patterns of the tables to replicate. Each must match a table.
+    #[schemars(length(min = 1))]
+    pub include: Vec<String>,
+    /// Patterns of the tables to leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+}
+
+/// How changes are applied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ChangeSettings {
+    /// BatchOptimized folds changes by key into set-based statements. Transactional applies every
+    /// change in source order. Both commit whole source transactions only.
+    pub apply_mode: ApplyMode,
+    /// Where open transactions, and the changes of tables that are loading, wait.
+    pub spill: SpillSettings,
+}
+
+impl Default for ChangeSettings {
+    fn default() -> Self {
+        Self { apply_mode: ApplyMode::BatchOptimized, spill: SpillSettings::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ApplyMode {
+    BatchOptimized,
+    Transactional,
+}
+
+/// Budgets for changes that cannot be applied yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpillSettings {
+    /// Memory to use before the largest holder goes to disk.
+    pub memory: Size,
+    /// The most disk to use.
+    pub disk: Size,
+}
+
+impl Default for SpillSettings {
+    fn default() -> Self {
+        Self { memory: Size::mebibytes(16), disk: Size::mebibytes(8192) }
+    }
+}
+
+/// One request to load tables again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reload {
+    /// Any name that this task has not used before.
+    #[schemars(length(min = 1, max = 128))]
+    pub id: String,
+    /// Patterns of the tables to load again.
+    #[schemars(length(min = 1))]
+    pub tables: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Release,
+    Retain,
+}

@@ -1,0 +1,1 @@
+//! Test servers, the conformance suite, cluster tests and benchmarks.

@@ -1,0 +1,1 @@
+//! Load, capture, sort and apply.

@@ -1,0 +1,170 @@
+//! Tables as a source describes them, and the layout that says how their rows are packed.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DataType, Result, Value};
+
+/// The source's own identity of a table. It survives a rename, and changes when the table is
+/// dropped and created again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(out, "{schema}.{}", self.name),
+            None => out.write_str(&self.name),
+        }
+    }
+}
+
+/// A table's definition. It is stored in the target, so its serialised form is a versioned format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Table {
+    pub id: TableId,
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// The columns, by index, that identify a row in changes. They are never NULL. Without a key,
+    /// changes carry the whole old row.
+    pub key: Vec<usize>,
+    /// Two rows may share a key in the middle of a transaction. Changes then carry the whole old
+    /// row and apply in order, and the target builds a key that is checked at commit.
+    pub key_is_deferrable: bool,
+    /// What only the source reads, to prove in [`crate::Source::vouch`] that a change of
+    /// definition left the rows alone.
+    pub evidence: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    /// Stays the same when the column is renamed, and is never used again after it is dropped.
+    pub id: u32,
+    pub name: String,
+    pub data_type: DataType,
+    pub nullable: bool,
+    /// The exact type, for a target of the same system.
+    pub native: Option<NativeType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NativeType {
+    /// The connector, as in [`crate::Abilities::native_system`].
+    pub system: String,
+    /// The type as the system's DDL spells it. A difference here is a change of type.
+    pub declaration: String,
+    /// What else that connector needs, such as the definitions of user-defined types.
+    pub detail: serde_json::Value,
+}
+
+/// How a column's cells are encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// As [`Value::pack`] writes them.
+    Neutral,
+    /// The binary form of the column's native type.
+    NativeBinary,
+    /// The text form of the column's native type.
+    NativeText,
+}
+
+/// Reads a source's native cells for a target of another system.
+pub trait Decoder: Send + Sync {
+    /// The value is of the column's [`DataType`]. `scratch` is empty, for values that cannot borrow
+    /// from `cell`. A value that the type cannot hold exactly is a [`crate::Kind::Data`] error.
+    fn decode<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>>;
+}
+
+/// A table at one moment, and how its rows are packed. Rows are converted only when a target of
+/// another system asks for their values.
+pub struct Layout {
+    /// Unique in this process: the key under which a target keeps its compiled plan.
+    pub serial: u64,
+    pub table: Table,
+    /// One for each column.
+    pub encodings: Vec<Encoding>,
+    /// One for each column: the cell that rows hold if they were written before the column was
+    /// added, or `None` for NULL. It is trusted only after [`crate::Source::vouch`].
+    pub backfill: Vec<Option<Vec<u8>>>,
+    /// The rows go to the table's scratch twin among the target's control tables, which a reload
+    /// fills while the table itself stays readable.
+    pub is_scratch: bool,
+    decoder: Option<Arc<dyn Decoder>>,
+}
+
+impl Layout {
+    /// For a source that packs every cell in the neutral encoding.
+    pub fn neutral(table: Table) -> Arc<Self> {
+        let columns = table.columns.len();
+        Self::build(table, vec![Encoding::Neutral; columns], vec![None; columns], false, None)
+    }
+
+    pub fn native(
+        table: Table,
+        encodings: Vec<Encoding>,
+        backfill: Vec<Option<Vec<u8>>>,
+        decoder: Arc<dyn Decoder>,
+    ) -> Arc<Self> {
+        Self::build(table, encodings, backfill, false, Some(decoder))
+    }
+
+    pub fn scratch(&self) -> Arc<Self> {
+        Self::build(
+            self.table.clone(),
+            self.encodings.clone(),
+            self.backfill.clone(),
+            true,
+            self.decoder.clone(),
+        )
+    }
+
+    fn build(
+        table: Table,
+        encodings: Vec<Encoding>,
+        backfill: Vec<Option<Vec<u8>>>,
+        is_scratch: bool,
+        decoder: Option<Arc<dyn Decoder>>,
+    ) -> Arc<Self> {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self { serial, table, encodings, backfill, is_scratch, decoder })
+    }
+
+    #[inline]
+    pub fn value<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>> {
+        match &self.decoder {
+            Some(decoder) if self.encodings[column] != Encoding::Neutral => {
+                scratch.clear();
+                decoder.decode(column, cell, scratch)
+            }
+            _ => Value::unpack(self.table.columns[column].data_type, cell),
+        }
+        .map_err(|error| error.concerning(self.column_label(column)))
+    }
+
+    /// Names a column in a message.
+    pub fn column_label(&self, column: usize) -> String {
+        format!("column {} of table {}", self.table.columns[column].name, self.table.name)
+    }
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}#{}", self.table.name, self.serial)
+    }
+}

@@ -1,0 +1,178 @@
+//! What the engine needs from a system that it writes.
+//!
+//! # Why every change lands exactly once
+//! The task's state, with its checkpoint, is written in the same transaction as the data, so the
+//! two cannot disagree. Every transaction ends by checking the fence *in the server*, so a worker
+//! that has been replaced commits nothing. A worker that reconnects moves the fence to a new
+//! session before it reads the state, so a commit whose outcome it never learnt has either landed
+//! by then or never will.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+
+use crate::{Changes, Findings, Layout, Note, Result, Rows, Table, TableName, queue::Receiver};
+
+/// A task's stored state. A target gives the keys and values no meaning.
+pub type State = BTreeMap<String, String>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    /// Cells in this system's native encodings pass through. A source of another system must be
+    /// ready to decode every cell.
+    pub native_system: Option<&'static str>,
+    /// How many writers can make progress at once. More may be open; they wait their turn.
+    pub writers_max: usize,
+}
+
+/// A worker's right to write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fence {
+    pub identity: String,
+    /// Random, and the same for a worker's whole life.
+    pub token: String,
+    /// Counts that worker's sessions.
+    pub session: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// Take the fence from whoever has it, and count a new epoch.
+    Take,
+    /// Only move it to the new session. Fails with [`crate::Kind::Fenced`] if the token differs.
+    Renew,
+}
+
+/// What stands where a table is to go.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub occupancy: Occupancy,
+    /// Why the table cannot be written: a missing privilege, an existing table that lacks a column
+    /// or would change a value, a name or type that the target cannot hold.
+    pub refusal: Option<crate::Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occupancy {
+    Absent,
+    Empty,
+    Populated,
+}
+
+#[async_trait]
+pub trait Target: Send + Sync {
+    fn abilities(&self) -> Abilities;
+
+    /// Tests settings and privileges. Changes nothing.
+    async fn check(&self) -> Result<Findings>;
+
+    /// Where a source table goes. Two tables clash exactly if this is equal for both.
+    fn place(&self, table: &TableName) -> TableName;
+
+    /// One answer for each table, in order. Changes nothing.
+    async fn inspect(&self, tables: &[Arc<Layout>]) -> Result<Vec<Inspection>>;
+
+    /// The stored state, or an empty one. Changes and creates nothing.
+    async fn state(&self, identity: &str) -> Result<State>;
+
+    /// Creates the control tables if they are missing, ends the task's older sessions, and stores
+    /// the fence durably. No transaction under an older fence commits afterwards. Returns the epoch.
+    async fn claim(&self, fence: &Fence, claim: Claim) -> Result<i64>;
+
+    async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>>;
+}
+
+/// One connection. It begins a transaction when it has none. Dropping it, or cancelling a call and
+/// then dropping it, rolls that transaction back.
+#[async_trait]
+pub trait Writer: Send {
+    /// Runs the steps in order. With `commit`, it then stores those keys of the state, checks the
+    /// fence and commits, durably on return.
+    ///
+    /// After a [`crate::Kind::Data`] error, all that *this call* did is undone, what earlier calls
+    /// left uncommitted remains, and the writer can be used again. If the commit itself was refused
+    /// and took earlier calls with it, the error is of another kind. After any other kind, drop it.
+    async fn write(&mut self, steps: &[Step], commit: Option<&[Note]>) -> Result<()>;
+
+    /// Inserts rows as they arrive until their sender goes, and leaves the transaction open. After
+    /// any error, drop the writer.
+    async fn load(&mut self, layout: &Arc<Layout>, rows: Receiver<Rows>) -> Result<()>;
+}
+
+/// Steps name only the layout's columns, so that other columns of a target table keep their values.
+#[derive(Debug)]
+pub enum Step {
+    Net(NetChanges),
+    /// Inserts, updates and deletes, each to be applied in this order to exactly one row, or it is
+    /// a [`crate::Kind::Data`] error. Without a key, or with a deferrable one, that is any one row
+    /// with exactly the old image.
+    Ordered(Changes),
+    /// Deletes whichever rows have these rows' keys. The table's key may not be built yet.
+    Erase {
+        layout: Arc<Layout>,
+        keys: Rows,
+    },
+    Ddl(Ddl),
+}
+
+/// The net effect of many changes on one table: first the deletes, then the updates, then the
+/// inserts. A key appears at most once in each, and no update changes a key. Each delete and update
+/// must find exactly one row, or it is a [`crate::Kind::Data`] error.
+#[derive(Debug)]
+pub struct NetChanges {
+    pub layout: Arc<Layout>,
+    /// Only their keys count. Sorted by key.
+    pub deletes: Rows,
+    /// May hold unchanged cells. Sorted by key.
+    pub updates: Rows,
+    pub inserts: Rows,
+}
+
+/// Names are the source's, before [`Target::place`]. All of it is part of the transaction.
+#[derive(Debug)]
+pub enum Ddl {
+    /// Creates the table, with the schema and types that it needs. The key may wait for `BuildKey`.
+    CreateTable(Arc<Layout>),
+    /// Drops the table if it exists. Only for one that the task created and has not finished.
+    DropTable(Arc<Layout>),
+    /// Ends the load of a table that the task created.
+    BuildKey(Arc<Layout>),
+    /// Removes every row of this table and of no other.
+    Truncate(Arc<Layout>),
+    /// Makes the table hold exactly the rows of its scratch twin, and drops the twin. The table
+    /// itself stays, with its views, grants and foreign keys, and rows that remain keep their other
+    /// columns. Its columns and key are first made to fit the layout; `old` is what they were made
+    /// for, under the layout's names.
+    ReplaceRows {
+        old: Table,
+        layout: Arc<Layout>,
+    },
+    RenameTable {
+        from: TableName,
+        to: TableName,
+    },
+    /// Adds the column, with its backfill in the existing rows. If the target has a column of that
+    /// name already, it is kept under the name `archive_as`.
+    AddColumn {
+        layout: Arc<Layout>,
+        column: usize,
+        archive_as: String,
+    },
+    /// If the target has a column named `to` already, it is kept under the name `archive_as`.
+    RenameColumn {
+        table: TableName,
+        from: String,
+        to: String,
+        archive_as: String,
+    },
+    /// Gives the column the layout's type, keeping its values.
+    RetypeColumn {
+        layout: Arc<Layout>,
+        column: usize,
+    },
+    /// Lets the column hold NULL, because the source now does or no longer has the column.
+    AllowNull {
+        table: TableName,
+        column: String,
+    },
+}
