@@ -1,1 +1,3 @@
 //! Test servers, the conformance suite, cluster tests and benchmarks.
+
+pub mod postgres;
