@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Affinity, LocalObjectReference, ResourceRequire
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::EndpointSpec;
+use crate::{EndpointSpec, Problem};
 
 /// A Secret's key is mounted at `SECRETS_DIR/<name>/<key>`.
 pub const SECRETS_DIR: &str = "/var/run/tailrace/secrets";
@@ -14,6 +14,14 @@ pub const SECRETS_DIR: &str = "/var/run/tailrace/secrets";
 pub const VOLUMES_DIR: &str = "/var/run/tailrace/volumes";
 /// The variable that holds a pod's [`Assignment`] as JSON.
 pub const ASSIGNMENT_VARIABLE: &str = "TAILRACE_ASSIGNMENT";
+
+/// The variable that holds a pod's own name.
+pub const POD_NAME_VARIABLE: &str = "TAILRACE_POD";
+/// Where a worker serves `/metrics` and `/healthz`.
+pub const METRICS_PORT: u16 = 9090;
+
+/// The termination message of a pod that tests or releases, as JSON.
+pub type Verdict = Result<String, Problem>;
 
 /// What a pod is to do. It carries the Endpoints, so that a pod needs no right to read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +37,6 @@ pub enum Assignment {
 pub struct TaskAssignment {
     pub namespace: String,
     pub task: String,
-    pub identity: String,
     pub source: EndpointSpec,
     pub target: EndpointSpec,
 }

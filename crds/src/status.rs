@@ -71,6 +71,9 @@ pub struct ReplicationStatus {
     /// How many workers have claimed the task so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
+    /// The random id in the names of what the task created at the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub installation: Option<String>,
     /// A copy of the checkpoint, which is committed with the data in the target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<CheckpointStatus>,

@@ -198,6 +198,13 @@ impl Changes {
         }
     }
 
+    /// Keeps every commit's restart position at or before `limit`.
+    pub fn hold_restart(&mut self, limit: Position) {
+        for commit in self.transactions.iter_mut().filter_map(|transaction| transaction.commit.as_mut()) {
+            commit.restart = commit.restart.min(limit);
+        }
+    }
+
     /// Keeps the first `len` changes of a run that has no transaction marks.
     pub fn truncate(&mut self, len: usize) {
         if let Some(first_dropped) = self.entries.get(len) {

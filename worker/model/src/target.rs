@@ -129,7 +129,7 @@ pub struct NetChanges {
 }
 
 /// Names are the source's, before [`Target::place`]. All of it is part of the transaction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Ddl {
     /// Creates the table, with the schema and types that it needs. The key may wait for `BuildKey`.
     CreateTable(Arc<Layout>),

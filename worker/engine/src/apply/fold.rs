@@ -1,0 +1,192 @@
+//! Folds one table's changes into their net effect by key.
+
+use std::{borrow::Cow, collections::hash_map::Entry, sync::Arc};
+
+use foldhash::{HashMap, HashMapExt};
+use tailrace_model::{Cell, Change, Layout, NetChanges, Operation, Row, RowBuilder, Rows};
+
+/// The bytes that tell one key from another. A key of one column is borrowed from its row.
+#[inline]
+pub(crate) fn key_of<'a>(row: Row<'a>, key: &[usize]) -> Option<Cow<'a, [u8]>> {
+    let bytes = |column: &usize| match row.cell(*column) {
+        Cell::Bytes(bytes) => Some(bytes),
+        Cell::Null | Cell::Unchanged => None,
+    };
+    if let [column] = key {
+        return bytes(column).map(Cow::Borrowed);
+    }
+    let mut joined = Vec::with_capacity(32);
+    for column in key {
+        let bytes = bytes(column)?;
+        joined.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
+        joined.extend_from_slice(bytes);
+    }
+    Some(Cow::Owned(joined))
+}
+
+/// What has happened to one key. A delete and a later insert stay apart, as they were at the source.
+#[derive(Default)]
+struct Net<'a> {
+    delete: Option<Row<'a>>,
+    /// The row's latest image.
+    write: Option<Cow<'a, [u8]>>,
+    is_insert: bool,
+}
+
+impl<'a> Net<'a> {
+    /// `None` if the change cannot follow the ones before it, so that only their order tells what is wrong.
+    fn absorb(&mut self, change: &Change<'a>) -> Option<()> {
+        match (change.operation, &self.write) {
+            (Operation::Insert, None) => {
+                (self.write, self.is_insert) = (Some(change.after?.as_bytes().into()), true);
+            }
+            (Operation::Update | Operation::Delete, None) if self.delete.is_some() || self.is_insert => {
+                return None;
+            }
+            (Operation::Update, None) => self.write = Some(change.after?.as_bytes().into()),
+            (Operation::Update, Some(earlier)) => self.write = Some(merge(Row::new(earlier), change.after?)),
+            (Operation::Delete, _) => {
+                self.write = None;
+                if !self.is_insert {
+                    self.delete = change.before;
+                }
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// `later`, with its unchanged cells taken from `earlier`.
+fn merge<'a>(earlier: Row<'_>, later: Row<'a>) -> Cow<'a, [u8]> {
+    if later.cells().all(|cell| cell != Cell::Unchanged) {
+        return later.as_bytes().into();
+    }
+    let mut merged = Vec::with_capacity(earlier.as_bytes().len());
+    let mut row = RowBuilder::new(&mut merged, later.cells().count());
+    for (old, new) in earlier.cells().zip(later.cells()) {
+        row.cell(if new == Cell::Unchanged { old } else { new });
+    }
+    merged.into()
+}
+
+/// `None` if these changes must apply in source order: a key changes, or there is none to fold by.
+pub(super) fn fold(layout: &Arc<Layout>, changes: &[Change<'_>]) -> Option<NetChanges> {
+    let (table, layout) = (&layout.table, layout.clone());
+    if changes.iter().all(|change| change.operation == Operation::Insert) {
+        let inserts = pack(changes.iter().filter_map(|change| change.after.map(Row::as_bytes)));
+        return Some(NetChanges { layout, deletes: Rows::default(), updates: Rows::default(), inserts });
+    }
+    if table.key.is_empty() || table.key_is_deferrable {
+        return None;
+    }
+    let mut places = HashMap::with_capacity(changes.len());
+    let mut nets: Vec<Net> = Vec::with_capacity(changes.len());
+    for change in changes {
+        let key = key_of(change.old_image()?, &table.key)?;
+        if let (Some(_), Some(after)) = (change.before, change.after)
+            && key_of(after, &table.key)? != key
+        {
+            return None;
+        }
+        let place = match places.entry(key) {
+            Entry::Occupied(place) => *place.get(),
+            Entry::Vacant(place) => {
+                nets.push(Net::default());
+                *place.insert(nets.len() - 1)
+            }
+        };
+        nets[place].absorb(change)?;
+    }
+    // Sorted keys visit the target's index pages in order. Inserts keep the order that they came in.
+    let mut by_key: Vec<_> = (places.iter().map(|(key, place)| (&**key, &nets[*place])))
+        .filter(|(_, net)| net.delete.is_some() || !net.is_insert)
+        .collect();
+    by_key.sort_unstable_by_key(|(key, _)| *key);
+    Some(NetChanges {
+        layout,
+        deletes: pack(by_key.iter().filter_map(|(_, net)| net.delete.map(Row::as_bytes))),
+        updates: pack(by_key.iter().filter_map(|(_, net)| net.write.as_deref().filter(|_| !net.is_insert))),
+        inserts: pack(nets.iter().filter_map(|net| net.write.as_deref().filter(|_| net.is_insert))),
+    })
+}
+
+fn pack<'a>(rows: impl Iterator<Item = &'a [u8]>) -> Rows {
+    let rows: Vec<_> = rows.collect();
+    Rows::new(rows.concat(), rows.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use tailrace_model::Changes;
+
+    use super::*;
+    use crate::testing::{self, Cells};
+
+    fn update(row: &mut Cells, image: Cells) {
+        *row = std::array::from_fn(|column| image[column].or(row[column]));
+    }
+
+    #[test]
+    fn the_net_effect_equals_the_changes_in_order() {
+        let layout = testing::layout("t", true);
+        for seed in 0..300 {
+            let mut random = StdRng::seed_from_u64(seed);
+            let mut target: BTreeMap<i64, Cells> =
+                (0..4).map(|key| (key, [Some(key), Some(0), Some(0)])).collect();
+            let (mut source, mut changes) = (target.clone(), Changes::default());
+            for value in 1..random.random_range(1..40) {
+                let key = random.random_range(0..8);
+                if let Some(row) = source.get_mut(&key).filter(|_| random.random_bool(0.6)) {
+                    let image = [
+                        Some(key),
+                        random.random_bool(0.5).then_some(value),
+                        random.random_bool(0.5).then_some(value),
+                    ];
+                    update(row, image);
+                    testing::push(&mut changes, &layout, Operation::Update, None, Some(image));
+                } else if source.remove(&key).is_some() {
+                    testing::push(
+                        &mut changes,
+                        &layout,
+                        Operation::Delete,
+                        Some([Some(key), None, None]),
+                        None,
+                    );
+                } else {
+                    source.insert(key, [Some(key), Some(value), Some(value)]);
+                    testing::insert(&mut changes, &layout, key, value);
+                }
+            }
+            let net = fold(&layout, &changes.iter().collect::<Vec<_>>()).unwrap();
+            for row in net.deletes.iter().map(testing::cells) {
+                target.remove(&row[0].unwrap()).unwrap();
+            }
+            for row in net.updates.iter().map(testing::cells) {
+                update(target.get_mut(&row[0].unwrap()).unwrap(), row);
+            }
+            for row in net.inserts.iter().map(testing::cells) {
+                assert_eq!(target.insert(row[0].unwrap(), row), None);
+            }
+            assert_eq!(target, source, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn key_changes_keyless_updates_and_impossible_sequences_are_not_folded() {
+        let row = |key| Some([Some(key), Some(0), Some(0)]);
+        for (has_key, operation, before, after) in [
+            (true, Operation::Update, row(1), row(2)),
+            (false, Operation::Update, row(1), row(1)),
+            (true, Operation::Delete, row(7), None),
+        ] {
+            let (layout, mut changes) = (testing::layout("t", has_key), Changes::default());
+            testing::push(&mut changes, &layout, Operation::Delete, row(7), None);
+            testing::push(&mut changes, &layout, operation, before, after);
+            assert!(fold(&layout, &changes.iter().collect::<Vec<_>>()).is_none());
+        }
+    }
+}

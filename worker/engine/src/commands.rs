@@ -1,0 +1,75 @@
+//! What is done to a task outside a run: checking it and releasing its source.
+
+use tailrace_crds::ReplicationTask;
+use tailrace_model::{Claim, Findings, Result, TaskKey};
+
+use crate::{
+    start::{new_fence, read_state},
+    state::TablePhase,
+    survey::Surveyor,
+    worker::Connect,
+};
+
+/// Everything that would keep the task, or one of its tables, from running. Changes nothing.
+pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
+    let mut findings = Findings::default();
+    let target = connect.target().await;
+    let source = connect.source(&task.spec, target.as_ref().ok().map(|target| target.abilities())).await;
+    let mut record = |outcome: Result<Findings>| match outcome {
+        Ok(found) => {
+            findings.faults.extend(found.faults);
+            findings.warnings.extend(found.warnings);
+            true
+        }
+        Err(error) => {
+            findings.faults.push(*error.problem);
+            false
+        }
+    };
+    let is_source_up = record(async { source.clone()?.check().await }.await);
+    let is_target_up = record(async { target.clone()?.check().await }.await);
+    if is_source_up && is_target_up {
+        let tables = async {
+            let (source, target) = (&*source?, &*target?);
+            let state = &read_state(target, &task.identity()).await?;
+            let survey =
+                Surveyor { source, target, spec: &task.spec, state, settled: &[].into() }.survey().await?;
+            let mut planned = state.without_notes();
+            survey.updates.into_iter().for_each(|update| planned.apply(update));
+            let suspended = planned.tables.into_values().filter_map(|table| match table.phase {
+                TablePhase::Suspended { problem } => Some(problem),
+                _ => None,
+            });
+            let refused = survey.refused.into_values().map(|(_, problem)| problem);
+            Ok(Findings { faults: refused.chain(suspended).collect(), warnings: survey.warnings })
+        };
+        record(tables.await);
+    }
+    findings
+}
+
+/// Drops what the task created at the source, and returns whether it had ever started. The target's
+/// data and state stay. `known_installation` lets this work while the target is away.
+pub async fn release(
+    task: &ReplicationTask,
+    connect: &dyn Connect,
+    known_installation: Option<String>,
+) -> Result<bool> {
+    let identity = task.identity();
+    let stored = async {
+        let target = connect.target().await?;
+        let installation = read_state(&*target, &identity).await?.installation;
+        if installation.is_some() {
+            // A worker that is still running would otherwise create it all again.
+            target.claim(&new_fence(&identity), Claim::Take).await?;
+        }
+        Ok(installation)
+    };
+    let installation = match (stored.await, known_installation) {
+        (Ok(Some(installation)), _) | (Ok(None) | Err(_), Some(installation)) => installation,
+        (Ok(None), None) => return Ok(false),
+        (Err(error), None) => return Err(error),
+    };
+    connect.source(&task.spec, None).await?.release(&TaskKey { identity, installation }).await?;
+    Ok(true)
+}

@@ -1,0 +1,173 @@
+//! Opens a session: connect, claim, read the state, prepare the source, admit tables.
+//!
+//! A task that has never run is checked first, so that bad input changes nothing on either side.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use tailrace_crds::ReplicationTaskSpec;
+use tailrace_model::{
+    Claim, Error, Fence, Kind, Position, Preparation, Problem, Result, Source, Table, TableId, Target,
+    TaskKey, Writer,
+};
+
+use crate::{
+    failpoint,
+    monitor::Monitor,
+    session::{Ending, Session},
+    state::{Checkpoint, TaskState, Update},
+    store::Store,
+    survey::{Survey, Surveyor},
+    watcher,
+    worker::{Connect, Options},
+};
+
+/// What a worker keeps from one session to the next.
+pub(crate) struct Starter {
+    connect: Arc<dyn Connect>,
+    options: Options,
+    monitor: Monitor,
+    fence: Fence,
+    claim: Claim,
+    /// Leaving tables whose last changes have been applied.
+    settled: BTreeSet<TableId>,
+}
+
+pub(crate) fn new_fence(identity: &str) -> Fence {
+    Fence { identity: identity.into(), token: hex::encode(rand::random::<[u8; 16]>()), session: 0 }
+}
+
+pub(crate) async fn read_state(target: &dyn Target, identity: &str) -> Result<TaskState> {
+    TaskState::decode(&target.state(identity).await?)
+}
+
+impl Starter {
+    pub fn new(connect: Arc<dyn Connect>, identity: &str, options: Options, monitor: Monitor) -> Self {
+        Self {
+            connect,
+            options,
+            monitor,
+            fence: new_fence(identity),
+            claim: Claim::Take,
+            settled: BTreeSet::new(),
+        }
+    }
+
+    pub async fn run_session(&mut self, spec: &ReplicationTaskSpec) -> Result<Ending> {
+        let target = self.connect.target().await?;
+        let source = self.connect.source(spec, Some(target.abilities())).await?;
+        let (state, survey) = self.claim_and_survey(&*source, &*target, spec).await?;
+        let mut writer = target.writer(&self.fence).await?;
+        let store = Store::new(state);
+        let stored_installation = store.state().installation.clone();
+        let installation =
+            stored_installation.clone().unwrap_or_else(|| hex::encode(rand::random::<[u8; 6]>()));
+        if stored_installation.is_none() {
+            store.commit(&mut *writer, &[], vec![Update::Installation(installation.clone())]).await?;
+        }
+        let key = TaskKey { identity: self.fence.identity.clone(), installation };
+        let monitor = self.monitor.clone();
+        monitor.session_began(store.subscribe(), &source);
+        monitor.surveyed(&survey);
+
+        let run = async {
+            let leaving = survey.leaving.clone();
+            let from = self.prepare(&*source, &key, &store, &mut *writer, survey).await?;
+            let session = Arc::new(Session {
+                mark: source.now().await?,
+                spec: spec.clone(),
+                source: source.clone(),
+                target,
+                fence: self.fence.clone(),
+                store,
+                monitor: monitor.clone(),
+                leaving,
+                activity: Default::default(),
+            });
+            tracing::info!(from = source.show(from), "capturing changes");
+            let ending = session
+                .clone()
+                .run(from, writer, &self.options.scratch, self.options.until_caught_up)
+                .await?;
+            if session.store.state().position() >= session.mark {
+                self.settled = session.leaving.clone();
+            }
+            Ok(ending)
+        };
+        tokio::select! {
+            ending = run => ending,
+            never = watcher::follow_health(&*source, &key, &monitor) => match never {},
+        }
+    }
+
+    async fn claim_and_survey(
+        &mut self,
+        source: &dyn Source,
+        target: &dyn Target,
+        spec: &ReplicationTaskSpec,
+    ) -> Result<(TaskState, Survey)> {
+        let settled = &self.settled;
+        let unclaimed = read_state(target, &self.fence.identity).await?;
+        let mut early_survey = None;
+        if unclaimed.checkpoint.is_none() {
+            let (of_source, of_target) = tokio::try_join!(source.check(), target.check())?;
+            refuse(of_source.faults.iter().chain(&of_target.faults).next())?;
+            let survey = Surveyor { source, target, spec, state: &unclaimed, settled }.survey().await?;
+            refuse(survey.first_refusal())?;
+            early_survey = Some(survey);
+        }
+        if self.claim == Claim::Take {
+            self.connect.confirm_claim().await?;
+        }
+        self.fence.session += 1;
+        let epoch = target.claim(&self.fence, self.claim).await?;
+        // Only once: two workers that both kept taking the fence would take turns for ever.
+        self.claim = Claim::Renew;
+        self.monitor.claimed(epoch);
+        failpoint::reach("claimed");
+        let state = read_state(target, &self.fence.identity).await?;
+        let survey = match early_survey {
+            Some(survey) if state == unclaimed => survey,
+            _ => Surveyor { source, target, spec, state: &state, settled }.survey().await?,
+        };
+        Ok((state, survey))
+    }
+
+    /// The survey's outcome is stored only after the source has shown that it is the one that the
+    /// state describes. Returns where capture starts.
+    async fn prepare(
+        &self,
+        source: &dyn Source,
+        task: &TaskKey,
+        store: &Store,
+        writer: &mut dyn Writer,
+        survey: Survey,
+    ) -> Result<Position> {
+        let Survey { steps, mut updates, .. } = survey;
+        let mut planned = store.state().clone();
+        updates.iter().cloned().for_each(|update| planned.apply(update));
+        let captured = planned.tables.values().filter(|table| table.phase.is_captured());
+        let tables: Vec<_> = captured.map(|table| Table::clone(&table.definition)).collect();
+        let resume = planned.resume_position();
+        let is_one_off = self.options.until_caught_up;
+        let preparation = Preparation { task, tables: &tables, notes: &planned.notes, resume, is_one_off };
+        let prepared = source.prepare(preparation).await?;
+        failpoint::reach("prepared");
+        updates.extend(prepared.notes.into_iter().map(Update::Note));
+        if resume.is_none() {
+            let position = prepared.start;
+            updates.push(Update::Checkpoint(Checkpoint {
+                position,
+                restart: position,
+                commit_time_micros: None,
+            }));
+        }
+        if !updates.is_empty() {
+            store.commit(writer, &steps, updates).await?;
+        }
+        Ok(prepared.start)
+    }
+}
+
+fn refuse(problem: Option<&Problem>) -> Result<()> {
+    problem.map_or(Ok(()), |problem| Err(Error { kind: Kind::Setup, problem: Box::new(problem.clone()) }))
+}
