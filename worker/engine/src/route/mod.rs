@@ -25,6 +25,7 @@ use tokio::{
 
 use crate::{
     apply::{Origin, Planned},
+    failpoint,
     session::Session,
     spool::{Spool, Spools},
     state::TablePhase,
@@ -188,6 +189,7 @@ impl Router {
                 cache.begin(order);
                 cache.commit(commit);
             });
+            failpoint::reach("change-cached");
         }
         self.is_mid_transaction = false;
         if commit.position < self.last.position {

@@ -1,0 +1,1 @@
+//! Tests of the product as users run it: the real binaries, real servers and a real cluster.

@@ -1,0 +1,46 @@
+//! `tailrace run`.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use tailrace_crds::ReplicationStatus;
+use tailrace_engine::{Options, Worker};
+use tailrace_model::{Error, Problem};
+use tokio::sync::watch;
+
+use crate::{connectors::LocalTask, output::Failure, progress};
+
+pub async fn run(
+    local: LocalTask,
+    until_caught_up: bool,
+    listen: Option<SocketAddr>,
+) -> Result<ReplicationStatus, Failure> {
+    if local.task.spec.suspend {
+        return Err(Error::setup("suspended", "the task is suspended", "set spec.suspend to false").into());
+    }
+    let stop = tailrace_service::stop_signal()?;
+    let options = Options { until_caught_up, scratch: std::env::temp_dir() };
+    let worker = Worker::new(watch::channel(local.task).1, Arc::new(local.connectors), options);
+    let monitor = worker.monitor();
+    let scraped = monitor.clone();
+    let _server = match listen {
+        Some(address) => Some(tailrace_service::serve(address, move || drop(scraped.report())).await?),
+        None => None,
+    };
+    tokio::select! {
+        outcome = worker.run() => outcome?,
+        never = progress::show(&monitor, !until_caught_up) => match never {},
+        () = stop.cancelled() => if until_caught_up {
+            let problem = Problem::new("interrupted", "the run was stopped before it had caught up", "run it again to go on");
+            return Err(Failure::Fault(problem));
+        },
+    }
+    Ok(monitor.report())
+}
+
+pub fn summary(report: &ReplicationStatus) -> String {
+    let checkpoint = report.checkpoint.as_ref().map_or("none", |checkpoint| &checkpoint.position);
+    format!(
+        "Tables: {}. Rows loaded: {}. Changes applied: {}. Checkpoint: {checkpoint}.",
+        report.tables.summary, report.loaded_rows, report.applied_changes
+    )
+}
