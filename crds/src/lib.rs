@@ -6,6 +6,7 @@
 
 mod endpoint;
 mod file;
+mod generate;
 mod location;
 mod pod;
 mod server;
@@ -15,6 +16,7 @@ mod units;
 
 pub use endpoint::*;
 pub use file::*;
+pub use generate::*;
 pub use location::*;
 pub use pod::*;
 pub use server::*;

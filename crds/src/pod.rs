@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Affinity, LocalObjectReference, ResourceRequire
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EndpointSpec, Problem};
+use crate::{EndpointSpec, Problem, ReplicationTask};
 
 /// A Secret's key is mounted at `SECRETS_DIR/<name>/<key>`.
 pub const SECRETS_DIR: &str = "/var/run/tailrace/secrets";
@@ -28,7 +28,7 @@ pub type Verdict = Result<String, Problem>;
 #[serde(rename_all = "camelCase")]
 pub enum Assignment {
     Replicate(Box<TaskAssignment>),
-    Release(Box<TaskAssignment>),
+    Release(Box<ReleaseAssignment>),
     Probe(Box<EndpointSpec>),
 }
 
@@ -37,6 +37,16 @@ pub enum Assignment {
 pub struct TaskAssignment {
     pub namespace: String,
     pub task: String,
+    pub source: EndpointSpec,
+    pub target: EndpointSpec,
+}
+
+/// It has all that a release needs, since the task's Role may be gone by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseAssignment {
+    pub task: ReplicationTask,
+    pub installation: Option<String>,
     pub source: EndpointSpec,
     pub target: EndpointSpec,
 }

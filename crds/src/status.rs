@@ -95,9 +95,19 @@ pub struct ReplicationStatus {
     /// What does not stop the task but needs attention.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Problem>,
-    /// The worker has freed the source, because its namespace is being deleted.
+    /// How to drop by hand what the task created at the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manual_release: Option<String>,
+    /// The worker has freed the source, because its task or namespace is being deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub released: bool,
+}
+
+impl ReplicationStatus {
+    /// Another installation has taken the task over, so what is at the source is no longer ours to drop.
+    pub fn is_fenced(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.code == Problem::FENCED)
+    }
 }
 
 /// The end of the last source transaction that the target holds.
@@ -160,6 +170,8 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub const FENCED: &str = "fenced";
+
     pub fn new(code: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into(), remedy: remedy.into() }
     }

@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{PodSettings, ReplicationTaskStatus, Size};
+use crate::{PodSettings, ReplicationStatus, ReplicationTaskStatus, Size};
 
 /// Keeps a target in step with a source: a full load, then every change, exactly once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -15,6 +15,7 @@ use crate::{PodSettings, ReplicationTaskStatus, Size};
     doc = "Keeps a target in step with a source: a full load, then every change, exactly once.",
     namespaced,
     cel,
+    derive = "PartialEq",
     status = "ReplicationTaskStatus",
     shortname = "trtask",
     category = "tailrace",
@@ -83,6 +84,11 @@ pub struct ReplicationTaskSpec {
 }
 
 impl ReplicationTask {
+    /// The last report of any worker.
+    pub fn report(&self) -> Option<&ReplicationStatus> {
+        self.status.as_ref()?.replication.as_ref()
+    }
+
     /// The name of the stored state. Not the UID, which a restore of the cluster changes.
     pub fn identity(&self) -> String {
         self.spec.identity.clone().unwrap_or_else(|| {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tailrace_cluster::{Membership, Mounts};
 use tailrace_crds::{
-    ASSIGNMENT_VARIABLE, Assignment, EndpointSpec, METRICS_PORT, ReplicationTask, TaskAssignment, Verdict,
+    ASSIGNMENT_VARIABLE, Assignment, EndpointSpec, METRICS_PORT, ReleaseAssignment, ReplicationTask,
+    TaskAssignment, Verdict,
 };
 use tailrace_engine::{Options, Worker};
 use tailrace_model::{Error, Result};
@@ -25,23 +26,25 @@ pub async fn run() -> Result<(), Failure> {
     let stop = tailrace_service::stop_signal()?;
     match assignment {
         Assignment::Replicate(assignment) => replicate(*assignment, &stop).await,
-        Assignment::Probe(spec) => conclude(site(String::new(), *spec).probe(), &stop).await,
+        Assignment::Probe(spec) => {
+            let site = Site { label: String::new(), spec: *spec, environment: Arc::new(Mounts::default()) };
+            conclude(site.probe(), &stop).await
+        }
         Assignment::Release(assignment) => conclude(release(*assignment), &stop).await,
     }
 }
 
-fn site(label: String, spec: EndpointSpec) -> Site {
-    Site { label, spec, environment: Arc::new(Mounts) }
-}
-
 fn connectors(
-    assignment: TaskAssignment,
     task: &ReplicationTask,
+    source: EndpointSpec,
+    target: EndpointSpec,
     membership: Option<Membership>,
 ) -> Connectors {
+    let mounts = Arc::new(Mounts::default());
+    let site = |label, spec| Site { label, spec, environment: mounts.clone() };
     Connectors {
-        source: site(format!("source Endpoint {}", task.spec.source_ref.name), assignment.source),
-        target: site(format!("target Endpoint {}", task.spec.target_ref.name), assignment.target),
+        source: site(format!("source Endpoint {}", task.spec.source_ref.name), source),
+        target: site(format!("target Endpoint {}", task.spec.target_ref.name), target),
         membership,
     }
 }
@@ -49,7 +52,8 @@ fn connectors(
 async fn replicate(assignment: TaskAssignment, stop: &CancellationToken) -> Result<(), Failure> {
     let membership = Membership::join(&assignment).await?;
     let Some(task) = stop.run_until_cancelled(membership.follow_task()).await else { return Ok(()) };
-    let connectors = Arc::new(connectors(assignment, &task.borrow(), Some(membership.clone())));
+    let connectors =
+        Arc::new(connectors(&task.borrow(), assignment.source, assignment.target, Some(membership.clone())));
     let options = Options { until_caught_up: false, scratch: std::env::temp_dir() };
     let worker = Worker::new(task.clone(), connectors.clone(), options);
     let monitor = worker.monitor();
@@ -59,11 +63,11 @@ async fn replicate(assignment: TaskAssignment, stop: &CancellationToken) -> Resu
     Ok(())
 }
 
-async fn release(assignment: TaskAssignment) -> Result<String> {
-    let task = Membership::join(&assignment).await?.read_task().await?;
-    let installation =
-        task.status.as_ref().and_then(|status| status.replication.as_ref()?.installation.clone());
-    let had_run = tailrace_engine::release(&task, &connectors(assignment, &task, None), installation).await?;
+async fn release(
+    ReleaseAssignment { task, installation, source, target }: ReleaseAssignment,
+) -> Result<String> {
+    let had_run =
+        tailrace_engine::release(&task, &connectors(&task, source, target, None), installation).await?;
     Ok(if had_run { "the source is released" } else { "the task had created nothing at the source" }.into())
 }
 

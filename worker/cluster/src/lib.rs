@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use membership::Membership;
 pub use mounts::Mounts;
 use tailrace_crds::{DeletionPolicy, ReplicationTask};
-use tailrace_engine::{Connect, Worker};
+use tailrace_engine::{Connect, Monitor, Worker};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -32,27 +32,38 @@ pub async fn serve(
         // A fenced worker stays up, stalled. If it ended, it would be restarted and claim again.
         std::future::pending::<()>().await;
     };
+    let is_over =
+        |task: &ReplicationTask| !membership.is_current(task) || task.metadata.deletion_timestamp.is_some();
     tokio::select! {
         () = work => {}
-        never = reporter::report(membership, &monitor) => match never {},
+        never = reporter::report(membership, &monitor, task.clone()) => match never {},
         () = stop.cancelled() => {}
-        () = async { drop(task.wait_for(|task| !membership.is_current(task)).await) } => {
-            tracing::info!("this pod is no longer the task's worker");
+        () = async { drop(task.wait_for(is_over).await) } => tracing::info!("the task no longer needs this pod"),
+    }
+    let watched = task.borrow().clone();
+    drop(tokio::time::timeout(FAREWELL, say_farewell(membership, &monitor, watched, connect)).await);
+}
+
+/// Writes the last report. If the task is going, this pod releases the source: it still has the
+/// Endpoints and Secrets, which are often deleted in the same breath, and a terminating namespace
+/// admits no other.
+async fn say_farewell(
+    membership: &Membership,
+    monitor: &Monitor,
+    watched: ReplicationTask,
+    connect: &dyn Connect,
+) {
+    let task = membership.read_task().await.unwrap_or(watched);
+    if !membership.is_current(&task) {
+        return;
+    }
+    let mut report = reporter::compose(monitor, &task);
+    let is_going = task.metadata.deletion_timestamp.is_some() || membership.is_namespace_terminating().await;
+    if is_going && task.spec.deletion_policy == DeletionPolicy::Release && !report.is_fenced() {
+        match tailrace_engine::release(&task, connect, report.installation.clone()).await {
+            Ok(_) => report.released = true,
+            Err(error) => tracing::error!(by_hand = report.manual_release, "{error}"),
         }
     }
-    let farewell = async {
-        let (task, mut report) = (task.borrow().clone(), monitor.report());
-        // A terminating namespace admits no pod that could do this later.
-        if task.spec.deletion_policy == DeletionPolicy::Release && membership.is_namespace_terminating().await
-        {
-            match tailrace_engine::release(&task, connect, report.installation.clone()).await {
-                Ok(_) => report.released = true,
-                Err(error) => tracing::error!("{error}"),
-            }
-        }
-        if report.released || membership.is_current(&task) {
-            reporter::write(membership, report).await;
-        }
-    };
-    drop(tokio::time::timeout(FAREWELL, farewell).await);
+    reporter::write(membership, report).await;
 }

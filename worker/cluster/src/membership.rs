@@ -43,7 +43,7 @@ impl Membership {
         })
     }
 
-    pub async fn read_task(&self) -> Result<ReplicationTask> {
+    pub(crate) async fn read_task(&self) -> Result<ReplicationTask> {
         self.tasks.get(&self.task).await.map_err(unreachable)
     }
 
@@ -78,13 +78,10 @@ impl Membership {
     /// A live read, since a restarted pod that has been replaced would otherwise take the fence back.
     pub async fn confirm(&self) -> Result<()> {
         let task = self.read_task().await?;
-        let report = task.status.as_ref().and_then(|status| status.replication.as_ref());
-        let own_error = report
-            .filter(|report| report.pod.as_ref() == Some(&self.pod))
-            .and_then(|report| report.error.as_ref());
-        let fenced = Error::fenced(&task.identity());
-        if !self.is_current(&task) || own_error.is_some_and(|error| error.code == fenced.problem.code) {
-            return Err(fenced);
+        let was_fenced =
+            task.report().is_some_and(|report| report.pod.as_ref() == Some(&self.pod) && report.is_fenced());
+        if was_fenced || !self.is_current(&task) {
+            return Err(Error::fenced(&task.identity()));
         }
         Ok(())
     }

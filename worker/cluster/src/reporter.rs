@@ -9,7 +9,10 @@ use kube::{
 };
 use tailrace_crds::{ReplicationStatus, ReplicationTask};
 use tailrace_engine::{Monitor, Notices};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::Membership;
 
@@ -18,12 +21,27 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const PROGRESS: Duration = Duration::from_secs(5);
 const LOOK: Duration = Duration::from_millis(250);
 
-pub(crate) async fn report(membership: &Membership, monitor: &Monitor) -> Infallible {
+/// The worker's report, with what an earlier pod knew wherever this one knows nothing yet.
+pub(crate) fn compose(monitor: &Monitor, task: &ReplicationTask) -> ReplicationStatus {
+    let (report, earlier) = (monitor.report(), task.report().cloned().unwrap_or_default());
+    ReplicationStatus {
+        checkpoint: report.checkpoint.or(earlier.checkpoint),
+        installation: report.installation.or(earlier.installation),
+        manual_release: report.manual_release.or(earlier.manual_release),
+        ..report
+    }
+}
+
+pub(crate) async fn report(
+    membership: &Membership,
+    monitor: &Monitor,
+    task: watch::Receiver<ReplicationTask>,
+) -> Infallible {
     let (mut written, mut written_at, mut notices) =
         (ReplicationStatus::default(), Instant::now(), Notices::default());
     loop {
         sleep(LOOK).await;
-        let report = monitor.report();
+        let report = compose(monitor, &task.borrow());
         notices.log(&report, true);
         let wait = if is_news(&written, &report) {
             Duration::ZERO
@@ -45,7 +63,14 @@ pub(crate) async fn report(membership: &Membership, monitor: &Monitor) -> Infall
 fn is_news(old: &ReplicationStatus, new: &ReplicationStatus) -> bool {
     let state = |report: &ReplicationStatus| {
         let error = report.error.as_ref().map(|error| error.code.clone());
-        (report.phase, report.observed_generation, report.installation.clone(), report.tables.held, error)
+        (
+            report.phase,
+            report.observed_generation,
+            report.installation.clone(),
+            report.manual_release.is_some(),
+            report.tables.held,
+            error,
+        )
     };
     state(old) != state(new)
 }

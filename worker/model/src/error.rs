@@ -53,7 +53,7 @@ impl Error {
     pub fn fenced(identity: &str) -> Self {
         Self::new(
             Kind::Fenced,
-            "fenced",
+            Problem::FENCED,
             format!("another worker has claimed the task {identity} in the target"),
             "stop the other worker or give one task another spec.identity, then restart this worker",
         )
