@@ -1,1 +1,3 @@
 //! Tests of the product as users run it: the real binaries, real servers and a real cluster.
+
+mod cluster;

@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Installs the programs that tests and benchmarks need, once, under TAILRACE_E2E_TOOLS. Source it.
+
+# Not in the checkout or a home folder: as root, servers run as a user who may not enter those.
+export TAILRACE_E2E_TOOLS=${TAILRACE_E2E_TOOLS:-/var/tmp/tailrace-e2e}
+mkdir -p "$TAILRACE_E2E_TOOLS"
+
+say() { echo "e2e: $*" >&2; }
+die() { say "$*"; exit 1; }
+
+# forge FOLDER PACKAGE...: installs packages from conda-forge into $TAILRACE_E2E_TOOLS/FOLDER.
+forge() {
+  local folder=$TAILRACE_E2E_TOOLS/$1
+  shift
+  [[ $(cat "$folder/.packages" 2>/dev/null) != "$*" ]] || return 0
+  command -v micromamba >/dev/null || die "install micromamba, which fetches the test servers"
+  say "installing $*"
+  micromamba create -y -q -p "$folder" -c conda-forge "$@" >/dev/null
+  echo "$*" >"$folder/.packages"
+}
+
+# debian PACKAGE...: installs those that are missing. It needs root.
+debian() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  apt-get -qq -o DPkg::Lock::Timeout=300 update
+  DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >/dev/null
+}
