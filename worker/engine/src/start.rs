@@ -14,7 +14,7 @@ use crate::{
     failpoint,
     monitor::Monitor,
     session::{Ending, Session},
-    state::{Checkpoint, TaskState, Update},
+    state::{Checkpoint, Destination, TablePhase, TaskState, Update},
     store::Store,
     survey::{Survey, Surveyor},
     watcher,
@@ -147,12 +147,24 @@ impl Starter {
         updates.iter().cloned().for_each(|update| planned.apply(update));
         let captured = planned.tables.values().filter(|table| table.phase.is_captured());
         let tables: Vec<_> = captured.map(|table| Table::clone(&table.definition)).collect();
+        let loading =
+            planned.tables.iter().filter(|(_, table)| matches!(table.phase, TablePhase::Loading { .. }));
+        let loading: Vec<_> = loading.map(|(id, _)| id.clone()).collect();
         let resume = planned.resume_position();
         let is_one_off = self.options.until_caught_up;
-        let preparation = Preparation { task, tables: &tables, notes: &planned.notes, resume, is_one_off };
+        let preparation = Preparation {
+            task,
+            tables: &tables,
+            loading: &loading,
+            notes: &planned.notes,
+            resume,
+            is_one_off,
+        };
         let prepared = source.prepare(preparation).await?;
         failpoint::reach("prepared");
         updates.extend(prepared.notes.into_iter().map(Update::Note));
+        let reload = |id| Update::Phase(id, TablePhase::load(Destination::Scratch));
+        updates.extend(prepared.reloads.into_iter().map(reload));
         if resume.is_none() {
             let position = prepared.start;
             updates.push(Update::Checkpoint(Checkpoint {

@@ -48,6 +48,7 @@ pub fn push(
     };
     let (before, after) = (before.map(pack), after.map(pack));
     changes.push(Change {
+        stamp: Default::default(),
         layout,
         operation,
         before: before.as_deref().map(Row::new),

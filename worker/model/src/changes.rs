@@ -26,6 +26,40 @@ pub struct Change<'a> {
     pub operation: Operation,
     pub before: Option<Row<'a>>,
     pub after: Option<Row<'a>>,
+    pub stamp: Stamp<'a>,
+}
+
+/// When a change was made and by whom, from a source that says so for each change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp<'a>(&'a [u8]);
+
+impl<'a> Stamp<'a> {
+    pub const USER_BYTES_MAX: usize = 4096;
+    const NO_TIME: i64 = i64::MIN;
+
+    /// `packed` is what [`Self::pack`] left in its buffer.
+    pub fn new(packed: &'a [u8]) -> Self {
+        Self(packed)
+    }
+
+    /// `None` if the user's name is longer than [`Self::USER_BYTES_MAX`].
+    pub fn pack(time_micros: Option<i64>, user: Option<&str>, buffer: &'a mut Vec<u8>) -> Option<Self> {
+        buffer.clear();
+        if time_micros.is_some() || user.is_some() {
+            buffer.extend_from_slice(&time_micros.unwrap_or(Self::NO_TIME).to_be_bytes());
+            buffer.extend_from_slice(user.unwrap_or_default().as_bytes());
+        }
+        user.is_none_or(|user| user.len() <= Self::USER_BYTES_MAX).then_some(Self(buffer))
+    }
+
+    /// Microseconds since 1970.
+    pub fn time_micros(self) -> Option<i64> {
+        self.0.first_chunk().map(|time| i64::from_be_bytes(*time)).filter(|time| *time != Self::NO_TIME)
+    }
+
+    pub fn user(self) -> Option<&'a str> {
+        str::from_utf8(self.0.get(size_of::<i64>()..)?).ok().filter(|user| !user.is_empty())
+    }
 }
 
 impl<'a> Change<'a> {
@@ -72,6 +106,8 @@ struct Entry {
     start: usize,
     after_start: usize,
     layout: u32,
+    /// The stamp comes first, then the before image.
+    stamp_bytes: u16,
     operation: Operation,
 }
 
@@ -119,10 +155,12 @@ impl Changes {
         let entry = self.entries[index];
         let end = self.entries.get(index + 1).map_or(self.bytes.len(), |next| next.start);
         let image = |range: Range<usize>| (!range.is_empty()).then(|| Row::new(&self.bytes[range]));
+        let before_start = entry.start + usize::from(entry.stamp_bytes);
         Change {
+            stamp: Stamp(&self.bytes[entry.start..before_start]),
             layout: &self.layouts[entry.layout as usize],
             operation: entry.operation,
-            before: image(entry.start..entry.after_start),
+            before: image(before_start..entry.after_start),
             after: image(entry.after_start..end),
         }
     }
@@ -162,10 +200,11 @@ impl Changes {
     #[inline]
     pub fn push(&mut self, change: Change<'_>) {
         let start = self.bytes.len();
+        self.bytes.extend_from_slice(change.stamp.0);
         self.bytes.extend_from_slice(change.before.map_or(&[], Row::as_bytes));
         let after_start = self.bytes.len();
         self.bytes.extend_from_slice(change.after.map_or(&[], Row::as_bytes));
-        self.push_entry(change.layout, change.operation, start, after_start);
+        self.push_entry(change.layout, change.operation, change.stamp, start, after_start);
     }
 
     /// Adds a change whose images are packed in place. `pack` appends the before image, if any,
@@ -180,19 +219,26 @@ impl Changes {
     ) -> Result<(), E> {
         let start = self.bytes.len();
         let after_start = pack(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
-        self.push_entry(layout, operation, start, after_start);
+        self.push_entry(layout, operation, Stamp::default(), start, after_start);
         Ok(())
     }
 
     #[inline]
-    fn push_entry(&mut self, layout: &Arc<Layout>, operation: Operation, start: usize, after_start: usize) {
+    fn push_entry(
+        &mut self,
+        layout: &Arc<Layout>,
+        operation: Operation,
+        stamp: Stamp<'_>,
+        start: usize,
+        after_start: usize,
+    ) {
         let recent =
             self.layouts.iter().rev().take(RECENT_LAYOUTS).position(|known| Arc::ptr_eq(known, layout));
         if recent.is_none() {
             self.layouts.push(layout.clone());
         }
         let layout = (self.layouts.len() - 1 - recent.unwrap_or(0)) as u32;
-        self.entries.push(Entry { start, after_start, layout, operation });
+        self.entries.push(Entry { start, after_start, layout, stamp_bytes: stamp.0.len() as u16, operation });
         if let Some(open) = self.open_transaction() {
             open.changes.end += 1;
         }

@@ -78,6 +78,12 @@ impl<'a> RowBuilder<'a> {
         Self(buffer)
     }
 
+    /// Goes on with the row that the buffer ends in.
+    #[inline]
+    pub fn resume(buffer: &'a mut Vec<u8>) -> Self {
+        Self(buffer)
+    }
+
     #[inline]
     pub fn cell(&mut self, cell: Cell<'_>) {
         match cell {

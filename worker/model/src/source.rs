@@ -38,6 +38,8 @@ pub struct Preparation<'a> {
     pub task: &'a TaskKey,
     /// Every table to capture. Some may have been dropped since they were described.
     pub tables: &'a [Table],
+    /// Those of `tables` that this session is to load.
+    pub loading: &'a [TableId],
     pub notes: &'a Notes,
     /// The stored restart position. `None` at the first start, and when every table is about to be
     /// loaded again: whatever log is at hand will then do, and a lost slot is replaced.
@@ -51,6 +53,8 @@ pub struct Prepared {
     pub start: Position,
     /// Stored before capture starts.
     pub notes: Vec<Note>,
+    /// Loaded tables whose rows the user's settings say to replace now. Stored with the notes.
+    pub reloads: Vec<TableId>,
 }
 
 pub struct Capture {
