@@ -46,13 +46,314 @@ spec:
                 description: Load files and change files.
                 nullable: true
                 properties:
+                  changes:
+                    description: 'For a source: where the change files are, and how their records begin.'
+                    nullable: true
+                    properties:
+                      dataStartsAt:
+                        description: The position, from 1, of a record's first data field. By default, after the last header column.
+                        format: uint16
+                        maximum: 4096.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      files:
+                        description: A pattern of the change files.
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      filesAppearWhole:
+                        description: |-
+                          Your word that a file gets its name only once it is complete, so that a last record without
+                          a delimiter need not wait.
+                        type: boolean
+                      headerColumns:
+                        description: Where a record says what it is.
+                        nullable: true
+                        properties:
+                          operation:
+                            description: INSERT, UPDATE, DELETE, BEFOREIMAGE or TRUNCATE, or its first letter. By default, INSERT.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          table:
+                            description: The table's name, with or without its schema. Needed if the endpoint has several tables.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          timestamp:
+                            description: When the change was made.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          unchanged:
+                            description: A JSON array of the names of the columns that the record has no value for.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          user:
+                            description: Who made the change.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      onLateFile:
+                        description: What to do with a file that belongs before one already applied to the same table. By default, Stall.
+                        enum:
+                        - Stall
+                        - Apply
+                        - null
+                        nullable: true
+                        type: string
+                      order:
+                        description: The order in which files apply. By default Name, where 9 comes before 10.
+                        enum:
+                        - Name
+                        - ModificationTime
+                        - null
+                        nullable: true
+                        type: string
+                      pollInterval:
+                        description: How often to look for new records. By default, 250ms on a disk and 5s in an object store.
+                        nullable: true
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                      referenceFiles:
+                        description: Files that list the change files in order.
+                        nullable: true
+                        properties:
+                          pattern:
+                            description: A pattern of the reference files, which are read in the order of their names.
+                            minLength: 1
+                            type: string
+                          stripPrefix:
+                            description: What the paths call the endpoint's location, such as `D:\exports`.
+                            nullable: true
+                            type: string
+                          tablePrefixed:
+                            description: Each line is `table,path`.
+                            type: boolean
+                        required:
+                        - pattern
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of files and referenceFiles
+                      rule: has(self.files) != has(self.referenceFiles)
+                    - message: order and onLateFile apply to files; reference files give their own order
+                      rule: has(self.files) || !(has(self.order) || has(self.onLateFile))
+                  format:
+                    description: How records are written. By default, CSV.
+                    nullable: true
+                    properties:
+                      csv:
+                        description: Delimited text.
+                        nullable: true
+                        properties:
+                          emptyRows:
+                            description: 'For a source: whether a record of empty fields is a row, in a table where it could be one.'
+                            enum:
+                            - Skip
+                            - Keep
+                            - null
+                            nullable: true
+                            type: string
+                          encoding:
+                            description: |-
+                              A name such as windows-1252, or a Windows code page number. By default, UTF-8. A byte order
+                              mark overrides it.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          escape:
+                            description: Within quotes, the character before a quote or itself. By default, quotes are doubled.
+                            maxLength: 1
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          fieldDelimiter:
+                            description: What separates fields. By default a comma, or the semicolon, tab or bar that a header row shows.
+                            maxLength: 16
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          footerRows:
+                            description: 'For a source: rows to ignore at the end of a load file.'
+                            format: uint32
+                            maximum: 1000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          headerRows:
+                            description: |-
+                              Rows to ignore at the start of a load file. By default, a row that spells the columns is a
+                              header; 0 says that no row is. A target writes one header row, or none with 0.
+                            format: uint32
+                            maximum: 1000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          nullValue:
+                            description: The text that means NULL when it is not in quotes. By default, an empty field.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                          quote:
+                            description: The character around a field that holds a delimiter, or "" for none. By default, a double quote.
+                            maxLength: 1
+                            nullable: true
+                            type: string
+                          recordDelimiter:
+                            description: What ends a record. By default, any line ending.
+                            maxLength: 16
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        type: object
+                      jsonLines:
+                        description: One JSON object a line.
+                        nullable: true
+                        properties:
+                          absentFields:
+                            description: 'For a source: what a field that an update lacks means. In other records it is NULL.'
+                            enum:
+                            - SetNull
+                            - Unchanged
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
+                      parquet:
+                        description: Apache Parquet.
+                        nullable: true
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of csv, jsonLines and parquet
+                      rule: '[has(self.csv), has(self.jsonLines), has(self.parquet)].filter(set, set).size() == 1'
                   location:
                     description: The folder that all patterns are relative to.
                     properties:
+                      azure:
+                        description: Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account's name.
+                            maxLength: 24
+                            pattern: ^[a-z0-9]+$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: The account's access key. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          endpoint:
+                            description: The account's URL, where it is not the usual one.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the container. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      gcs:
+                        description: Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 222
+                            pattern: ^[-._a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: A service account's key, in JSON. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - bucket
+                        type: object
                       path:
                         description: A local folder, relative to the manifest. Only for runs outside a cluster.
                         nullable: true
                         type: string
+                      s3:
+                        description: Amazon S3, or a store with the same API and conditional writes.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: |-
+                              A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. By default, the pod's
+                              workload identity is used.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          endpoint:
+                            description: The URL of a store other than Amazon's.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                          region:
+                            description: The bucket's region. By default, the environment's, or us-east-1.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[-_a-zA-Z0-9]+$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
                       volume:
                         description: A PersistentVolumeClaim in the same namespace, which is mounted into the worker.
                         nullable: true
@@ -75,8 +376,145 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of path and volume
-                      rule: has(self.path) != has(self.volume)
+                    - message: set exactly one of path, volume, s3, azure and gcs
+                      rule: '[has(self.path), has(self.volume), has(self.s3), has(self.azure), has(self.gcs)].filter(set, set).size() == 1'
+                  maxRecordSize:
+                    description: 'For a source: the largest record of a CSV or JSON Lines file. By default, 16Mi.'
+                    nullable: true
+                    pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                    type: string
+                  onNewLoadFile:
+                    description: |-
+                      For a source: what a new or changed load file does to a loaded table. Stall, the default,
+                      reports it. Reload replaces the table's rows with those of its load files.
+                    enum:
+                    - Stall
+                    - Reload
+                    - null
+                    nullable: true
+                    type: string
+                  tables:
+                    description: 'For a source: the tables that the files hold. `tailrace infer` prints one to start from.'
+                    items:
+                      description: One table of a source.
+                      properties:
+                        columns:
+                          description: The columns, in the order of a file that has no header row.
+                          items:
+                            description: One column of a table.
+                            properties:
+                              format:
+                                description: 'For a date or time: a strftime pattern such as %d/%m/%y. For bytes: hex (the default) or base64.'
+                                nullable: true
+                                type: string
+                              length:
+                                description: 'For a string: the most characters.'
+                                format: uint32
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              name:
+                                description: The column's name.
+                                minLength: 1
+                                type: string
+                              nullable:
+                                description: Whether it may be NULL. By default, all but the key's columns may.
+                                nullable: true
+                                type: boolean
+                              precision:
+                                description: 'For a decimal: the most digits. By default, any number.'
+                                format: uint16
+                                maximum: 1000.0
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              scale:
+                                description: 'For a decimal with a precision: how many of its digits follow the point. By default, 0.'
+                                format: uint16
+                                maximum: 1000.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              type:
+                                description: The column's type.
+                                enum:
+                                - string
+                                - bytes
+                                - bool
+                                - int8
+                                - int16
+                                - int32
+                                - int64
+                                - uint8
+                                - uint16
+                                - uint32
+                                - uint64
+                                - float32
+                                - float64
+                                - decimal
+                                - date
+                                - time
+                                - timestamp
+                                - timestamptz
+                                - uuid
+                                - json
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          maxItems: 4096
+                          minItems: 1
+                          type: array
+                        fullLoadFiles:
+                          description: A pattern of the files that hold its rows. Without one, the table starts empty.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        key:
+                          description: The columns that identify a row. Updates need them.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: The table's name.
+                          minLength: 1
+                          type: string
+                        schema:
+                          description: The table's schema. By default, the target's.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - columns
+                      - name
+                      type: object
+                    type: array
+                  values:
+                    description: 'For a source: how to read values that could mean two things.'
+                    nullable: true
+                    properties:
+                      dateOrder:
+                        description: Decides 03/04/2026.
+                        enum:
+                        - DayFirst
+                        - MonthFirst
+                        - null
+                        nullable: true
+                        type: string
+                      decimalSeparator:
+                        description: Decides 1,234 and 1.234.
+                        enum:
+                        - Point
+                        - Comma
+                        - null
+                        nullable: true
+                        type: string
+                      timeZone:
+                        description: The zone, such as Europe/Paris or UTC, of a timestamptz that has no offset.
+                        nullable: true
+                        type: string
+                    type: object
                 required:
                 - location
                 type: object
@@ -704,10 +1142,132 @@ spec:
                   location:
                     description: The folder that holds the file.
                     properties:
+                      azure:
+                        description: Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account's name.
+                            maxLength: 24
+                            pattern: ^[a-z0-9]+$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: The account's access key. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          endpoint:
+                            description: The account's URL, where it is not the usual one.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the container. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      gcs:
+                        description: Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 222
+                            pattern: ^[-._a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: A service account's key, in JSON. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - bucket
+                        type: object
                       path:
                         description: A local folder, relative to the manifest. Only for runs outside a cluster.
                         nullable: true
                         type: string
+                      s3:
+                        description: Amazon S3, or a store with the same API and conditional writes.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: |-
+                              A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. By default, the pod's
+                              workload identity is used.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          endpoint:
+                            description: The URL of a store other than Amazon's.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                          region:
+                            description: The bucket's region. By default, the environment's, or us-east-1.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[-_a-zA-Z0-9]+$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
                       volume:
                         description: A PersistentVolumeClaim in the same namespace, which is mounted into the worker.
                         nullable: true
@@ -730,12 +1290,15 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of path and volume
-                      rule: has(self.path) != has(self.volume)
+                    - message: set exactly one of path, volume, s3, azure and gcs
+                      rule: '[has(self.path), has(self.volume), has(self.s3), has(self.azure), has(self.gcs)].filter(set, set).size() == 1'
                 required:
                 - file
                 - location
                 type: object
+                x-kubernetes-validations:
+                - message: a SQLite database needs a path or a volume
+                  rule: has(self.location.path) || has(self.location.volume)
             type: object
             x-kubernetes-validations:
             - message: set exactly one of postgres, sqlite and file

@@ -1,7 +1,6 @@
 //! `Endpoint`: a system that tasks read from or write to.
 
 use kube::{CustomResource, KubeSchema};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server};
@@ -52,8 +51,9 @@ pub struct EndpointSpec {
 }
 
 /// A SQLite database file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.location.path) || has(self.location.volume)").message("a SQLite database needs a path or a volume"))]
 pub struct Sqlite {
     /// The folder that holds the file.
     pub location: Location,
@@ -98,10 +98,11 @@ impl<'a> System<'a> {
     }
 
     /// Every secret that connecting needs. A pod gets these and no others.
-    pub fn secret_refs(self) -> Vec<&'a SecretKeyRef> {
+    pub fn secret_refs(self) -> Vec<SecretKeyRef> {
         match self {
-            Self::Postgres(server) => server.secret_refs(),
-            Self::Sqlite(_) | Self::File(_) => Vec::new(),
+            Self::Postgres(server) => server.secret_refs().into_iter().cloned().collect(),
+            Self::Sqlite(_) => Vec::new(),
+            Self::File(files) => files.location.secret_refs(),
         }
     }
 }

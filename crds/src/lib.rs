@@ -17,6 +17,7 @@ mod units;
 pub use endpoint::*;
 pub use file::*;
 pub use generate::*;
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use location::*;
 pub use pod::*;
 pub use server::*;

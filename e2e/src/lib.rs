@@ -2,8 +2,10 @@
 
 pub mod cluster;
 pub mod conformance;
+pub mod files;
 pub mod postgres;
 pub mod project;
+pub mod sqlite;
 mod wait;
 
 pub use wait::eventually;

@@ -1,3 +1,4 @@
 //! Tests of the product as users run it: the real binaries, real servers and a real cluster.
 
 mod cluster;
+mod files;

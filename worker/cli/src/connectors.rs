@@ -42,8 +42,8 @@ impl Site {
         let environment = &*self.environment;
         match self.system()? {
             System::Postgres(server) => Err(wrong_role(self.system()?, "yet")), // tailrace_postgres::probe(server, environment).await
-            System::Sqlite(sqlite) => Err(wrong_role(self.system()?, "yet")), // tailrace_sqlite::probe(sqlite, environment).await
-            System::File(files) => Err(wrong_role(self.system()?, "yet")), // tailrace_file::probe(files, environment).await
+            System::Sqlite(sqlite) => tailrace_sqlite::probe(sqlite, environment).await,
+            System::File(files) => tailrace_file::probe(files, environment).await,
         }
     }
 
@@ -57,7 +57,7 @@ impl Site {
                 "it is not PostgreSQL",
                 "remove spec.source.postgres from the task",
             )),
-            System::File(files) => Err(wrong_role(self.system()?, "yet")), // tailrace_file::source(files, environment).await
+            System::File(files) => tailrace_file::source(files, environment).await,
             System::Sqlite(_) => Err(wrong_role(system, "source")),
         }
     }
@@ -66,7 +66,7 @@ impl Site {
         let (system, environment) = (self.system()?, &*self.environment);
         match system {
             System::Postgres(server) => Err(wrong_role(self.system()?, "yet")), // tailrace_postgres::target(server, environment).await
-            System::Sqlite(sqlite) => Err(wrong_role(self.system()?, "yet")), // tailrace_sqlite::target(sqlite, environment).await
+            System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
             System::File(_) => Err(wrong_role(system, "target")),
         }
     }

@@ -2,6 +2,8 @@
 
 mod check;
 mod connectors;
+mod demo;
+mod infer;
 mod manifests;
 mod output;
 mod pod;
@@ -31,6 +33,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a small example into a folder, replicate its files into SQLite, and show the result
+    Demo {
+        #[arg(value_name = "DIR", default_value = "tailrace-demo")]
+        folder: PathBuf,
+    },
     /// Run a task from its manifests, without a cluster
     Run {
         #[command(flatten)]
@@ -46,6 +53,8 @@ enum Command {
     Check(Input),
     /// Drop what a task created at its source, and keep the target's data
     Release(Input),
+    /// Print a definition of the tables in some files, to start a file Endpoint from
+    Infer(infer::Arguments),
     /// Carry out the assignment that the operator gave this pod
     #[command(hide = true)]
     Pod,
@@ -87,6 +96,8 @@ async fn dispatch(command: Command, format: Format) -> Result<(), Failure> {
             let report = run::run(input.open()?, until_caught_up, listen).await?;
             format.print(&report, &run::summary(&report))
         }
+        Command::Demo { folder } => demo::demo(&folder, format).await,
+        Command::Infer(arguments) => infer::infer(arguments, format),
         Command::Check(input) => check::check(input.open()?, format).await,
         Command::Release(input) => {
             let local = input.open()?;

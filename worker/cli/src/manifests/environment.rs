@@ -25,7 +25,7 @@ impl Local {
     /// Manifests are read once, so what they lack is said at once rather than retried.
     pub fn check(&self, endpoint: &EndpointSpec) -> Result<()> {
         let Some(system) = endpoint.system() else { return Ok(()) };
-        system.secret_refs().into_iter().try_for_each(|reference| self.secret(reference).map(drop))?;
+        system.secret_refs().iter().try_for_each(|reference| self.secret(reference).map(drop))?;
         system
             .location()
             .filter(|location| location.volume.is_some())

@@ -1,0 +1,5 @@
+//! Folders of files as a test's source or target.
+
+mod source;
+
+pub use source::{DropFolder, declare};
