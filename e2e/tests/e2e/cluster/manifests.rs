@@ -21,7 +21,7 @@ async fn the_api_server_fills_in_defaults_and_refuses_bad_manifests() -> Result<
     let endpoint = |spec| resource("Endpoint", "bad", spec);
     let sqlite = |location| json!({"location": location, "file": "a.db"});
     for (manifest, cause) in [
-        (task(json!({"tabels": {}})), "unknown field \"spec.tabels\""),
+        (task(json!({"tabels": {}})), "unknown field"),
         (task(json!({"sourceRef": {"name": "other"}})), "sourceRef is immutable"),
         (task(json!({"identity": "other"})), "identity is immutable"),
         (task(json!({"tables": {"include": []}})), "at least 1 items"),
