@@ -4,7 +4,6 @@ use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
     process::Command,
-    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,8 +11,7 @@ use serde_json::{Value, json};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::{PASSWORD, USER, server::run};
-
-const PATIENCE: Duration = Duration::from_secs(90);
+use crate::eventually;
 
 #[derive(Clone, Debug)]
 pub struct Database {
@@ -79,9 +77,9 @@ impl Database {
 
     /// Waits until a query answers true. It may fail meanwhile, as when its table is still to come.
     pub async fn until(&self, sql: &str) -> Result<()> {
-        eventually(async || {
+        eventually(sql, async || {
             let answer = self.text(sql).await?;
-            ensure!(answer == "t", "{sql} still answers {answer:?}");
+            ensure!(answer == "t", "it still answers {answer:?}");
             Ok(())
         })
         .await
@@ -140,16 +138,6 @@ impl Database {
     }
 
     pub async fn until_equal(&self, target: &Self) -> Result<()> {
-        eventually(async || self.compare(target).await).await
-    }
-}
-
-async fn eventually(attempt: impl AsyncFn() -> Result<()>) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match attempt().await {
-            Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(100)).await,
-            outcome => return outcome,
-        }
+        eventually("equal tables", async || self.compare(target).await).await
     }
 }

@@ -1,7 +1,5 @@
 //! The one place that knows which connector serves which kind of Endpoint.
 
-#![allow(unused_variables, reason = "the commented calls are wired in as their connectors land")]
-
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -41,7 +39,7 @@ impl Site {
     pub async fn probe(&self) -> Result<String> {
         let environment = &*self.environment;
         match self.system()? {
-            System::Postgres(server) => Err(wrong_role(self.system()?, "yet")), // tailrace_postgres::probe(server, environment).await
+            System::Postgres(server) => tailrace_postgres::probe(server, environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::probe(sqlite, environment).await,
             System::File(files) => tailrace_file::probe(files, environment).await,
         }
@@ -51,7 +49,9 @@ impl Site {
         let (system, environment) = (self.system()?, &*self.environment);
         let postgres = task.source.as_ref().and_then(|source| source.postgres.as_ref());
         match system {
-            System::Postgres(server) => Err(wrong_role(self.system()?, "yet")), // tailrace_postgres::source(server, postgres, target, environment).await
+            System::Postgres(server) => {
+                tailrace_postgres::source(server, postgres, target, environment).await
+            }
             _ if postgres.is_some() => Err(Error::setup(
                 "wrong-settings",
                 "it is not PostgreSQL",
@@ -65,7 +65,7 @@ impl Site {
     async fn target(&self) -> Result<Arc<dyn Target>> {
         let (system, environment) = (self.system()?, &*self.environment);
         match system {
-            System::Postgres(server) => Err(wrong_role(self.system()?, "yet")), // tailrace_postgres::target(server, environment).await
+            System::Postgres(server) => tailrace_postgres::target(server, environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
             System::File(_) => Err(wrong_role(system, "target")),
         }
