@@ -70,6 +70,12 @@ pub async fn release(
         (Ok(None), None) => return Ok(false),
         (Err(error), None) => return Err(error),
     };
-    connect.source(&task.spec, None).await?.release(&TaskKey { identity, installation }).await?;
+    let (source, key) = (connect.source(&task.spec, None).await?, TaskKey { identity, installation });
+    source.release(&key).await.map_err(|mut error| {
+        if let Some(by_hand) = source.manual_release(&key) {
+            error.problem.remedy = format!("try again, or {by_hand}");
+        }
+        error
+    })?;
     Ok(true)
 }

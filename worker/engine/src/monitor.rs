@@ -8,7 +8,9 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tailrace_crds::{CheckpointStatus, LagStatus, Phase, ReplicationStatus, TablesStatus, TroubledTable};
-use tailrace_model::{Error, Health, Kind, Position, Problem, Rows, Source, Table, TableId, TableName};
+use tailrace_model::{
+    Error, Health, Kind, Position, Problem, Rows, Source, Table, TableId, TableName, TaskKey,
+};
 use tokio::sync::watch;
 
 use crate::{
@@ -33,6 +35,7 @@ struct Observed {
     /// Weak, so that a failed session's connections close.
     source: Option<Weak<dyn Source>>,
     shown: Option<(Position, String)>,
+    manual_release: Option<String>,
     /// The session has got past whatever stopped the last one.
     is_flowing: bool,
     error: Option<Error>,
@@ -113,6 +116,7 @@ impl Monitor {
                 total: show(source + apply),
             }),
             checkpoint,
+            manual_release: observed.manual_release.clone(),
             retained_log_bytes: observed.health.retained_log_bytes.map(|bytes| bytes as i64),
             loaded_rows: observed.loaded_rows as i64,
             applied_changes: observed.applied_changes as i64,
@@ -148,8 +152,14 @@ impl Monitor {
         self.lock().epoch = Some(epoch);
     }
 
-    pub(crate) fn session_began(&self, state: watch::Receiver<TaskState>, source: &Arc<dyn Source>) {
+    pub(crate) fn session_began(
+        &self,
+        state: watch::Receiver<TaskState>,
+        source: &Arc<dyn Source>,
+        key: &TaskKey,
+    ) {
         let mut observed = self.lock();
+        observed.manual_release = source.manual_release(key);
         (observed.state, observed.source) = (Some(state), Some(Arc::downgrade(source)));
         observed.checkpoint();
     }

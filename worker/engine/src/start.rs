@@ -66,7 +66,7 @@ impl Starter {
         }
         let key = TaskKey { identity: self.fence.identity.clone(), installation };
         let monitor = self.monitor.clone();
-        monitor.session_began(store.subscribe(), &source);
+        monitor.session_began(store.subscribe(), &source, &key);
         monitor.surveyed(&survey);
 
         let run = async {

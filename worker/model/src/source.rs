@@ -153,8 +153,11 @@ pub trait Source: Send + Sync {
     async fn health(&self, task: &TaskKey) -> Result<Health>;
 
     /// Drops what `prepare` created, and nothing that the user did. Repeatable, and needs no
-    /// `prepare`. An error's remedy tells how to do it by hand.
+    /// `prepare`.
     async fn release(&self, task: &TaskKey) -> Result<()>;
+
+    /// The statements that do by hand what `release` does, if it does anything.
+    fn manual_release(&self, task: &TaskKey) -> Option<String>;
 
     /// A position as this system's users write it.
     fn show(&self, position: Position) -> String;

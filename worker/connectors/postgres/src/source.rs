@@ -173,18 +173,15 @@ impl Source for PostgresSource {
     }
 
     async fn release(&self, task: &TaskKey) -> Result<()> {
-        let (slot, publication) = (self.slot(task), self.publication(task));
-        let releasing = async {
-            let mut connection = self.pool.lease().await?;
-            slot.release(&mut connection).await?;
-            publication.release(&mut connection).await
-        };
-        releasing.await.map_err(|mut error| {
-            let by_hand = [slot.release_statement(), publication.release_statement()];
-            let by_hand = crate::sql::join(by_hand.into_iter().flatten(), "; ");
-            error.problem.remedy = format!("try again, or run in the source: {by_hand}");
-            error
-        })
+        let mut connection = self.pool.lease().await?;
+        self.slot(task).release(&mut connection).await?;
+        self.publication(task).release(&mut connection).await
+    }
+
+    fn manual_release(&self, task: &TaskKey) -> Option<String> {
+        let statements = [self.slot(task).release_statement(), self.publication(task).release_statement()];
+        let statements = crate::sql::join(statements.into_iter().flatten(), "; ");
+        (!statements.is_empty()).then(|| format!("run in the source: {statements}"))
     }
 
     fn show(&self, position: Position) -> String {

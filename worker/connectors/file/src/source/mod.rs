@@ -169,6 +169,10 @@ impl Source for FileSource {
         Ok(())
     }
 
+    fn manual_release(&self, _: &TaskKey) -> Option<String> {
+        None
+    }
+
     fn show(&self, position: Position) -> String {
         let shown = self.session.get().and_then(|session| session.progress.ledger().show(position));
         shown.unwrap_or_else(|| "start".to_owned())
