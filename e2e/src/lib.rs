@@ -6,6 +6,8 @@ pub mod files;
 pub mod postgres;
 pub mod project;
 pub mod sqlite;
+mod memory;
 mod wait;
 
+pub use memory::peak_memory_bytes;
 pub use wait::eventually;

@@ -2,10 +2,12 @@
 
 mod certificates;
 mod database;
+mod fixture;
 mod server;
 
 pub use certificates::Certificates;
 pub use database::Database;
+pub use fixture::PostgresFixture;
 pub use server::{Builder, Postgres};
 
 pub const VERSIONS: [u32; 4] = [15, 16, 17, 18];

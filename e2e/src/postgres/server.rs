@@ -44,7 +44,7 @@ impl Builder {
         self
     }
 
-    /// Admits only TLS. The role `certified` logs in by certificate, and others by password.
+    /// Offers TLS. The role `certified` logs in by certificate, and others by password.
     pub fn tls(mut self) -> Self {
         self.has_tls = true;
         self
@@ -59,8 +59,7 @@ impl Builder {
         if self.has_tls {
             server.certificates = Some(Certificates::issue(&server)?);
             settings += "ssl = on\nssl_ca_file = 'ca.crt'\n";
-            access =
-                format!("hostssl all certified {network} cert\nhostssl all all {network} scram-sha-256\n");
+            access.insert_str(0, &format!("hostssl all certified {network} cert\n"));
         }
         fs::write(server.data().join("postgresql.conf"), settings)?;
         fs::write(server.data().join("pg_hba.conf"), access)?;

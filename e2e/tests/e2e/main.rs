@@ -2,3 +2,5 @@
 
 mod cluster;
 mod files;
+
+mod postgres;

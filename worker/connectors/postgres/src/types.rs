@@ -171,6 +171,20 @@ impl TypeFacts {
         Scalar(self.base.0, self.base.1.max(column_modifier))
     }
 
+    /// The enum beneath a domain, which has no operators until it is cast to that enum.
+    pub fn hidden_enum(&self) -> Option<&UserType> {
+        let base = self.user_types.iter().find(|it| it.oid == self.base.0 && it.oid != self.oid);
+        base.filter(|base| matches!(base.shape, Shape::Enum(_)))
+    }
+
+    /// Its values compare and travel in arrays with no cast, and no help from an extension.
+    pub fn is_plain(&self) -> bool {
+        self.has_array
+            && self.is_portable
+            && self.operator_schema == "pg_catalog"
+            && self.hidden_enum().is_none()
+    }
+
     pub async fn read(
         connection: &mut Connection,
         oids: impl IntoIterator<Item = u32>,

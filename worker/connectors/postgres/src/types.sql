@@ -16,9 +16,10 @@ WITH RECURSIVE parts(root, oid, depth, is_base, modifier) AS (
 ),
 described AS (
     SELECT root, t.oid, depth, modifier, is_base AND typtype <> 'd' AS is_base, typarray, typname, nspname,
-        -- Object ids mean nothing elsewhere, and an extension may change its format between versions.
+        -- Object ids mean nothing elsewhere, an extension may change its format between versions, and
+        -- the server cannot read back an empty vector or tsquery.
         typsend <> 0 AND typreceive <> 0 AND CASE
-            WHEN t.oid < 10000 THEN typname !~ '^(reg|pg_n|pg_dep|pg_mcv|int2vector|oidvector)'
+            WHEN t.oid < 10000 THEN typname !~ '^(reg|pg_n|pg_dep|pg_mcv|int2vector|oidvector|tsquery)'
             ELSE typtype <> 'b' OR typinput = 'array_in'::regproc
         END AS is_portable,
         CASE

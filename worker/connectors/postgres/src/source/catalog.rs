@@ -163,11 +163,7 @@ impl Catalog {
             key_is_deferrable: relation.key_is_deferrable,
             evidence: self.evidence(&relation, &kept).store(),
         };
-        let is_plain = |index: &usize| {
-            facts[*index].has_array
-                && facts[*index].is_portable
-                && facts[*index].operator_schema == "pg_catalog"
-        };
+        let is_plain = |index: &usize| facts[*index].is_plain();
         Ok(Definition {
             is_partitioned: relation.is_partitioned,
             is_binary: self.is_native && facts.iter().all(|facts| facts.is_portable),

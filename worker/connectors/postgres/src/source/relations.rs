@@ -35,6 +35,8 @@ pub struct Relations {
     tables: HashMap<u32, Tracked>,
     /// By the object id in the stream, which may be a partition's. `None` for a table not ours.
     relations: HashMap<u32, Option<Announced>>,
+    /// Each stored partition's table, which the catalog forgets once either is dropped.
+    stored_roots: HashMap<u32, u32>,
 }
 
 struct Tracked {
@@ -99,7 +101,12 @@ impl Relations {
             (oid_of(&table.id), Tracked::new(layout))
         };
         let tables = session.tables.iter().map(track).collect();
-        Self { session, connection, is_binary, tables, relations: HashMap::default() }
+        let roots = |table: &Table| {
+            let root = oid_of(&table.id);
+            Evidence::of(table).leaves.into_iter().map(move |leaf| (leaf.oid, root))
+        };
+        let stored_roots = session.tables.iter().flat_map(roots).collect();
+        Self { session, connection, is_binary, tables, relations: HashMap::default(), stored_roots }
     }
 
     /// Takes a Relation message, and reads the catalog so that it is no older than the message.
@@ -117,14 +124,9 @@ impl Relations {
     }
 
     async fn root_of(&mut self, oid: u32) -> Result<Option<u32>> {
-        let root = self
-            .connection
-            .value("SELECT pg_partition_root($1::oid)::oid::int8", &[&oid.to_string()])
-            .await?;
-        // A partition that has left since is still ours, so that its table is seen to have lost it.
-        let had_it =
-            |tracked: &Tracked| Evidence::of(&tracked.layout.table).leaves.iter().any(|it| it.oid == oid);
-        Ok(Option::or_else(root, || self.tables.iter().find(|(_, it)| had_it(it)).map(|(table, _)| *table)))
+        let sql = "SELECT pg_partition_root($1::oid)::oid::int8";
+        let root: Option<u32> = self.connection.value(sql, &[&oid.to_string()]).await?;
+        Ok(root.or_else(|| self.stored_roots.get(&oid).copied()))
     }
 
     async fn await_visible(&mut self, transaction: Transaction) -> Result<()> {

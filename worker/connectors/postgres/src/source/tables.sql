@@ -2,7 +2,7 @@
 -- it has a generated column.
 SELECT c.oid::int8, nspname AS schema, relname AS name, relkind = 'p' AS is_partitioned,
     relnatts AS attribute_count,
-    has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE') AS is_readable,
+    coalesce(has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'), false) AS is_readable,
     pg_has_role(relowner, 'USAGE') AS is_owned,
     row_security_active(c.oid) AS is_filtered,
     current_user::regrole::text AS role,

@@ -119,9 +119,4 @@ impl Existing {
     pub fn base(&self, field: &Field) -> Scalar {
         self.facts(field).base(field.modifier)
     }
-
-    /// The `=` of a column's type. With no search path, an extension's would not be found.
-    pub fn equals(&self, field: &Field) -> String {
-        format!("OPERATOR({}.=)", crate::sql::identifier(&self.facts(field).operator_schema))
-    }
 }

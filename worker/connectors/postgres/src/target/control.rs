@@ -34,7 +34,7 @@ pub async fn check(pool: &Pool) -> Result<Findings> {
              FROM pg_namespace WHERE nspname = $1),
             has_database_privilege(current_database(), 'CREATE')))";
     let (is_read_only, may_create): (bool, bool) = pool.lease().await?.value(sql, &[CONTROL_SCHEMA]).await?;
-    let role = sql::identifier(&pool.dialer.user);
+    let (role, database) = (sql::identifier(&pool.dialer.user), sql::identifier(&pool.dialer.database));
     let faults = [
         is_read_only.then(|| {
             Problem::new("read-only", "the target is read-only", "point the Endpoint at a writable primary")
@@ -43,7 +43,9 @@ pub async fn check(pool: &Pool) -> Result<Findings> {
             Problem::new(
                 "no-privilege",
                 format!("our user may not create the control tables in the target's schema {CONTROL_SCHEMA}"),
-                format!("CREATE SCHEMA IF NOT EXISTS {CONTROL_SCHEMA}; GRANT ALL ON SCHEMA {CONTROL_SCHEMA} TO {role}"),
+                format!(
+                    "GRANT CREATE ON DATABASE {database} TO {role}, or create that schema and GRANT ALL on it"
+                ),
             )
         }),
     ];

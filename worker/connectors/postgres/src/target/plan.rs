@@ -45,7 +45,9 @@ pub struct Mapping {
     pub sent_type: String,
     pub bare_type: String,
     pub declaration: String,
-    pub equals: String,
+    operator_schema: String,
+    /// Empty, or the cast after which values have an `=`.
+    comparable: String,
     /// `=` is cheap, and true of identical values.
     pub has_simple_equality: bool,
     has_array: bool,
@@ -113,6 +115,12 @@ impl TablePlan {
 }
 
 impl Mapping {
+    /// Compares the column with a value. With no search path, an extension's `=` must be named.
+    pub fn equals(&self, alias: &str, value: &str) -> String {
+        let Self { name, operator_schema, comparable, .. } = self;
+        format!("{alias}.{name}{comparable} OPERATOR({operator_schema}.=) {value}{comparable}")
+    }
+
     fn new(layout: &Layout, index: usize, place: &Place, table: &Existing) -> Result<Option<Self>> {
         let column = &layout.table.columns[index];
         let Some((field, fit)) = field_for(column, place, table)? else { return Ok(None) };
@@ -143,7 +151,8 @@ impl Mapping {
                 _ => field.bare_type.clone(),
             },
             declaration: field.declaration.clone(),
-            equals: table.equals(field),
+            operator_schema: sql::identifier(&facts.operator_schema),
+            comparable: facts.hidden_enum().map(|base| format!("::{}", base.qualified())).unwrap_or_default(),
             has_simple_equality: matches!(
                 base.0,
                 oid::INT2 | oid::INT4 | oid::INT8 | oid::UUID | oid::TIMESTAMPTZ

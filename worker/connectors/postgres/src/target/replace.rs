@@ -65,7 +65,7 @@ impl Definer<'_> {
         let (relation, twin) = (&plan.relation, twin.qualified());
         let value = |column: &Mapping| format!("s.{}::{}", column.name, column.bare_type);
         let key = plan.columns.iter().filter(|column| column.is_key);
-        let same_key = sql::join(key.map(|it| format!("t.{} {} {}", it.name, it.equals, value(it))), " AND ");
+        let same_key = sql::join(key.map(|it| it.equals("t", &value(it))), " AND ");
         let mut statements =
             vec!["SET LOCAL enable_hashjoin = on".into(), "SET LOCAL enable_seqscan = on".into()];
         let mut is_new = "true".into();

@@ -143,10 +143,7 @@ impl<'a> Builder<'a> {
 
     fn same_key(&mut self, image: Image, alias: &str) -> Vec<String> {
         let key = self.columns(|column| column.is_key).into_iter();
-        key.map(|(place, column)| {
-            format!("{alias}.{} {} {}", column.name, column.equals, self.value(image, place))
-        })
-        .collect()
+        key.map(|(place, column)| column.equals(alias, &self.value(image, place))).collect()
     }
 
     /// One row with exactly the old image. Texts are compared, since `1.0 = 1.00` and `json` has no `=`.

@@ -21,8 +21,7 @@ use super::{
 use crate::wire::{Connection, Plan};
 
 /// A plan is made once and kept, so it must suit the table at any size: always by index.
-const PLANNER_SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
-    SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off";
+const PLANNER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off";
 
 const TABLES_KEPT_MAX: usize = 4096;
 

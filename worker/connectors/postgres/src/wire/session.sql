@@ -16,6 +16,7 @@ FROM (VALUES
     -- The server notices a worker whose node has gone.
     ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '3'),
     ('default_transaction_isolation', 'read committed'), ('client_min_messages', 'error'),
-    ('jit', 'off'), ('max_parallel_workers_per_gather', '0')
+    -- Our statements are small and repeated, so planning them would cost more than running them.
+    ('plan_cache_mode', 'force_generic_plan'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0')
 ) wanted(name, value)
 WHERE current_setting(name, true) IS NOT NULL;
