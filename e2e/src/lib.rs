@@ -3,10 +3,10 @@
 pub mod cluster;
 pub mod conformance;
 pub mod files;
+mod memory;
 pub mod postgres;
 pub mod project;
 pub mod sqlite;
-mod memory;
 mod wait;
 
 pub use memory::peak_memory_bytes;

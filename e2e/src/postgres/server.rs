@@ -110,7 +110,7 @@ impl Postgres {
     /// An initialised data folder, made once for each version and user.
     fn template(&self) -> Result<PathBuf> {
         let owner = self.folder.metadata()?.uid();
-        let template = self.programs.with_file_name(format!("template-{owner}"));
+        let template = self.programs.with_file_name(format!("empty-data-{owner}"));
         if template.exists() {
             return Ok(template.join("data"));
         }
@@ -121,7 +121,12 @@ impl Postgres {
         fs::set_permissions(&password, fs::Permissions::from_mode(0o644))?;
         let mut initdb = self.unprivileged(self.program("initdb"));
         initdb.args(["-U", USER, "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "--no-sync", "--pwfile"]);
-        run(initdb.arg(password).arg(draft.path().join("data")))?;
+        initdb.arg(password).arg(draft.path().join("data"));
+        if self.version >= 16 {
+            // The usual 4,096 rounds would take most of a debug build's time.
+            initdb.args(["-c", "scram_iterations=1"]);
+        }
+        run(&mut initdb)?;
         // Another test may have been quicker.
         fs::rename(draft.path(), &template).or_else(|error| template.exists().then_some(()).ok_or(error))?;
         Ok(template.join("data"))
