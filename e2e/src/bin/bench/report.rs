@@ -1,0 +1,78 @@
+//! Medians, and how they stand against each case's goal.
+
+use std::{fmt, time::Duration};
+
+pub const HEADER: &str = "| Case | Peer | Its time | Tailrace | Result | Goal | Peak memory | Met |\n|---|---|--:|--:|--:|--:|--:|---|";
+
+const MEMORY_BYTES_MAX: u64 = 128_000_000;
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// At least so many times the peer's speed.
+    Speed(f64),
+    /// At most so many times the peer's time.
+    Time(f64),
+    Under(Duration),
+    /// Only memory is bounded, and speed is shown.
+    Memory,
+}
+
+pub struct Comparison {
+    case: &'static str,
+    peer: &'static str,
+    goal: Goal,
+    theirs: Vec<Duration>,
+    ours: Vec<Duration>,
+    peak_bytes: u64,
+}
+
+fn median(times: &[Duration]) -> Duration {
+    let mut sorted = times.to_vec();
+    sorted.sort();
+    sorted.get(sorted.len() / 2).copied().unwrap_or_default()
+}
+
+impl Comparison {
+    pub fn new(case: &'static str, peer: &'static str, goal: Goal) -> Self {
+        Self { case, peer, goal, theirs: Vec::new(), ours: Vec::new(), peak_bytes: 0 }
+    }
+
+    pub fn record(&mut self, theirs: Duration, (ours, peak_bytes): (Duration, u64)) {
+        eprintln!("{}: peer {theirs:.2?}, Tailrace {ours:.2?} in {} MB", self.case, peak_bytes / 1_000_000);
+        self.theirs.push(theirs);
+        self.ours.push(ours);
+        self.peak_bytes = self.peak_bytes.max(peak_bytes);
+    }
+
+    fn speed(&self) -> f64 {
+        median(&self.theirs).div_duration_f64(median(&self.ours))
+    }
+
+    pub fn meets_goal(&self) -> bool {
+        self.peak_bytes <= MEMORY_BYTES_MAX
+            && match self.goal {
+                Goal::Speed(least) => self.speed() >= least,
+                Goal::Time(most) => self.speed().recip() <= most,
+                Goal::Under(limit) => median(&self.ours) < limit,
+                Goal::Memory => true,
+            }
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (theirs, ours, speed) = (median(&self.theirs), median(&self.ours), self.speed());
+        let (result, goal) = match self.goal {
+            Goal::Speed(least) => (format!("{speed:.2}x its speed"), format!("at least {least}x")),
+            Goal::Time(most) => (format!("{:.2}x its time", speed.recip()), format!("at most {most}x")),
+            Goal::Under(limit) => (format!("{ours:.2?}"), format!("under {limit:?}")),
+            Goal::Memory => (format!("{speed:.2}x its speed"), "none".into()),
+        };
+        let (megabytes, met) = (self.peak_bytes / 1_000_000, if self.meets_goal() { "yes" } else { "NO" });
+        let Self { case, peer, .. } = self;
+        write!(
+            out,
+            "| {case} | {peer} | {theirs:.2?} | {ours:.2?} | {result} | {goal} | {megabytes} MB | {met} |"
+        )
+    }
+}
