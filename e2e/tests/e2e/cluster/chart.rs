@@ -12,12 +12,15 @@ async fn the_chart_upgrades_its_definitions_and_leaves_them_and_the_workers_behi
 
     // As an earlier release might have had it.
     let definition = "crd/replicationtasks.tailrace.dev";
-    let mut older = namespace.get(definition).await?;
+    let current = namespace.get(definition).await?;
+    let mut older = current.clone();
     let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
-    let removal = json!([{"op": "remove", "path": format!("{fields}/description")}]).to_string();
-    namespace.kubectl(&["patch", definition, "--type=json", "--field-manager=helm", "-p", &removal]).await?;
+    older.pointer_mut(fields).and_then(Value::as_object_mut).unwrap().remove("description");
+    tool("kubectl", &["apply", "--server-side", "--field-manager=helm", "-f", "-"], &older.to_string())
+        .await?;
+    assert_ne!(namespace.get(definition).await?["spec"], current["spec"]);
     install_chart(&["podLabels.upgraded=yes"]).await?;
-    assert_eq!(namespace.get(definition).await?["spec"], older["spec"].take());
+    assert_eq!(namespace.get(definition).await?["spec"], current["spec"]);
 
     tool("helm", &["uninstall", SYSTEM, "--namespace", SYSTEM, "--wait"], "").await?;
     shop.flows().await?;
