@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
-use tailrace_crds::ReplicationTaskSpec;
+use tailrace_crds::{ApplyMode, ReplicationTaskSpec};
 use tailrace_model::{Capture, Error, Fence, Position, Result, Source, TableId, Target, Writer, queue};
 use tokio::{
     sync::{mpsc, watch},
@@ -11,8 +11,16 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    apply::Applier, load::Loader, monitor::Monitor, route::Router, sorter::Sorter, spill::Spill,
-    spool::Spools, state::TablePhase, store::Store, watcher,
+    apply::{Applier, Mode},
+    load::Loader,
+    monitor::Monitor,
+    route::Router,
+    sorter::Sorter,
+    spill::Spill,
+    spool::Spools,
+    state::TablePhase,
+    store::Store,
+    watcher,
 };
 
 const QUEUE_BYTES: u32 = 4 << 20;
@@ -50,6 +58,11 @@ pub(crate) enum Ending {
 }
 
 impl Session {
+    /// A log takes changes in only one way.
+    pub fn mode(&self, for_tables: ApplyMode) -> Mode {
+        self.target.abilities().log.map_or(Mode::Tables(for_tables), |_| Mode::Log)
+    }
+
     pub async fn run(
         self: Arc<Self>,
         from: Position,

@@ -7,7 +7,7 @@
 //! session before it reads the state, so a commit whose outcome it never learnt has either landed
 //! by then or never will.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
@@ -23,6 +23,16 @@ pub struct Abilities {
     pub native_system: Option<&'static str>,
     /// How many writers can make progress at once. More may be open; they wait their turn.
     pub writers_max: usize,
+    /// Set if the target keeps a log of changes rather than tables. It then gets every change in
+    /// order, never [`Step::Net`] or [`Step::Erase`], and a load that was interrupted starts again.
+    pub log: Option<LogAbilities>,
+}
+
+/// Each commit to a log costs a file or more, so source transactions gather until one limit is reached.
+#[derive(Clone, Copy, Debug)]
+pub struct LogAbilities {
+    pub commit_bytes: usize,
+    pub commit_age: Duration,
 }
 
 /// A worker's right to write.
@@ -105,7 +115,7 @@ pub enum Step {
     Net(NetChanges),
     /// Inserts, updates and deletes, each to be applied in this order to exactly one row, or it is
     /// a [`crate::Kind::Data`] error. Without a key, or with a deferrable one, that is any one row
-    /// with exactly the old image.
+    /// with exactly the old image. A log also finds truncates here, and the transaction marks.
     Ordered(Changes),
     /// Deletes whichever rows have these rows' keys. The table's key may not be built yet.
     Erase {

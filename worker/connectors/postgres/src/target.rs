@@ -86,7 +86,7 @@ impl PostgresTarget {
 #[async_trait]
 impl Target for PostgresTarget {
     fn abilities(&self) -> Abilities {
-        Abilities { native_system: Some(SYSTEM), writers_max: WRITERS_MAX }
+        Abilities { native_system: Some(SYSTEM), writers_max: WRITERS_MAX, log: None }
     }
 
     async fn check(&self) -> Result<Findings> {

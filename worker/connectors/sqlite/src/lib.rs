@@ -68,7 +68,7 @@ impl SqliteTarget {
 #[async_trait]
 impl Target for SqliteTarget {
     fn abilities(&self) -> Abilities {
-        Abilities { native_system: None, writers_max: 1 }
+        Abilities { native_system: None, writers_max: 1, log: None }
     }
 
     async fn check(&self) -> Result<Findings> {

@@ -4,7 +4,7 @@ use std::{ops::Range, time::SystemTime};
 
 use foldhash::HashMap;
 use tailrace_crds::ApplyMode;
-use tailrace_model::{Change, Changes, Ddl, Operation, Position, Step, TableId};
+use tailrace_model::{Change, Changes, Ddl, Operation, Position, Step, TableId, Transaction};
 
 use super::fold::fold;
 use crate::state::Update;
@@ -33,6 +33,13 @@ pub(crate) enum Origin {
     Cache(TableId),
 }
 
+/// How changes become steps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Tables(ApplyMode),
+    Log,
+}
+
 /// What to write for some of a batch's transactions.
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -53,11 +60,49 @@ impl Batch {
         }
     }
 
-    pub fn plan(&self, transactions: Range<usize>, mode: ApplyMode) -> Plan {
+    pub fn plan(&self, transactions: Range<usize>, mode: Mode) -> Plan {
         let range = self.changes_of(transactions.clone());
         let earlier =
             self.changes.range(0..range.start).filter(|change| change.operation == Operation::Define);
-        let mut alterations = self.alterations.iter().skip(earlier.count());
+        let alterations = self.alterations.iter().skip(earlier.count());
+        let transactions = &self.changes.transactions()[transactions];
+        let mut plan = match mode {
+            Mode::Tables(mode) => self.plan_for_tables(range, alterations, mode),
+            Mode::Log => self.plan_for_log(transactions, alterations),
+        };
+        let notes = transactions.iter().flat_map(|transaction| &transaction.notes);
+        plan.updates.extend(notes.cloned().map(Update::Note));
+        plan
+    }
+
+    fn plan_for_log<'a>(
+        &self,
+        transactions: &[Transaction],
+        mut alterations: impl Iterator<Item = &'a Alteration>,
+    ) -> Plan {
+        let (mut plan, mut run) = (Plan::default(), Changes::default());
+        for transaction in transactions {
+            for change in self.changes.range(transaction.changes.clone()) {
+                if change.operation != Operation::Define {
+                    run.begin(transaction.order);
+                    run.push(change);
+                } else if let Some(alteration) = alterations.next() {
+                    plan.steps.push(Step::Ordered(std::mem::take(&mut run)));
+                    plan.alter(alteration);
+                }
+            }
+            transaction.commit.into_iter().for_each(|commit| run.commit(commit));
+        }
+        plan.steps.push(Step::Ordered(run));
+        plan
+    }
+
+    fn plan_for_tables<'a>(
+        &self,
+        range: Range<usize>,
+        mut alterations: impl Iterator<Item = &'a Alteration>,
+        mode: ApplyMode,
+    ) -> Plan {
         let (mut plan, mut rows) = (Plan::default(), Vec::with_capacity(range.len()));
         for change in self.changes.range(range) {
             match change.operation {
@@ -71,20 +116,21 @@ impl Batch {
                     if !alteration.ddl.is_empty() {
                         plan.add_rows(&mut rows, mode);
                     }
-                    plan.steps.extend(alteration.ddl.iter().cloned().map(Step::Ddl));
-                    plan.updates.extend(alteration.updates.iter().cloned());
+                    plan.alter(alteration);
                 }
             }
         }
         plan.add_rows(&mut rows, mode);
-        let notes =
-            self.changes.transactions()[transactions].iter().flat_map(|transaction| &transaction.notes);
-        plan.updates.extend(notes.cloned().map(Update::Note));
         plan
     }
 }
 
 impl Plan {
+    fn alter(&mut self, alteration: &Alteration) {
+        self.steps.extend(alteration.ddl.iter().cloned().map(Step::Ddl));
+        self.updates.extend(alteration.updates.iter().cloned());
+    }
+
     fn add_rows(&mut self, rows: &mut Vec<Change<'_>>, mode: ApplyMode) {
         match mode {
             _ if rows.is_empty() => {}

@@ -5,11 +5,14 @@ mod fold;
 
 use std::{ops::Range, sync::Arc};
 
-pub(crate) use batch::{Alteration, Batch, Origin, Plan};
+pub(crate) use batch::{Alteration, Batch, Mode, Origin, Plan};
 pub(crate) use fold::key_of;
 use tailrace_crds::ApplyMode;
-use tailrace_model::{Commit, Kind, Position, Result, Writer};
-use tokio::sync::{mpsc, watch};
+use tailrace_model::{Commit, Kind, Position, Result, Step, Writer, queue::Weight};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, timeout_at},
+};
 
 use crate::{
     failpoint,
@@ -25,24 +28,39 @@ pub(crate) struct Applier {
     session: Arc<Session>,
     writer: Box<dyn Writer>,
     stored: watch::Sender<Position>,
-    /// What earlier pieces of the open transaction will change in the state.
+    /// What earlier writes to the target's open transaction will change in the state.
     uncommitted: Vec<Update>,
+    gathered: Option<Gathered>,
+}
+
+/// Whole transactions of the stream that a log has been given, and is to commit together.
+#[derive(Clone, Copy)]
+struct Gathered {
+    last: Commit,
+    bytes: usize,
+    has_changes: bool,
+    due: Instant,
 }
 
 impl Applier {
     pub fn new(session: Arc<Session>, writer: Box<dyn Writer>, stored: watch::Sender<Position>) -> Self {
-        Self { session, writer, stored, uncommitted: Vec::new() }
+        Self { session, writer, stored, uncommitted: Vec::new(), gathered: None }
     }
 
     pub async fn run(mut self, mut batches: mpsc::Receiver<Result<Planned>>) -> Result<()> {
-        while let Some((batch, plan)) = batches.recv().await.transpose()? {
+        while let Some((batch, plan)) = self.next(&mut batches).await? {
             self.session.monitor.applying(&batch);
             let timer = METRICS.batch_seconds.start_timer();
             match self.write(&batch, batch.all(), plan).await {
                 Err(error) if error.kind == Kind::Data => {
                     tracing::debug!(%error, "replaying a batch in source order");
                     METRICS.replayed_batches.inc();
-                    self.replay(&batch).await?;
+                    if let Err(error) = self.replay(&batch).await {
+                        if error.kind == Kind::Data {
+                            self.commit_gathered().await?;
+                        }
+                        return Err(error);
+                    }
                 }
                 outcome => outcome?,
             }
@@ -52,13 +70,26 @@ impl Applier {
         Ok(())
     }
 
+    async fn next(&mut self, batches: &mut mpsc::Receiver<Result<Planned>>) -> Result<Option<Planned>> {
+        let next = match self.gathered {
+            Some(gathered) => timeout_at(gathered.due, batches.recv()).await.ok(),
+            None => None,
+        };
+        if !matches!(next, Some(Some(Ok(_)))) {
+            self.commit_gathered().await?;
+        }
+        match next {
+            Some(next) => next.transpose(),
+            None => batches.recv().await.transpose(),
+        }
+    }
+
     /// Folding is only an optimisation: the source's order decides what is a fault. Halving finds
     /// the transaction that has one, and commits all those before it.
     async fn replay(&mut self, batch: &Batch) -> Result<()> {
-        let mut pending = vec![batch.all()];
+        let (mut pending, mode) = (vec![batch.all()], self.session.mode(ApplyMode::Transactional));
         while let Some(range) = pending.pop() {
-            match self.write(batch, range.clone(), batch.plan(range.clone(), ApplyMode::Transactional)).await
-            {
+            match self.write(batch, range.clone(), batch.plan(range.clone(), mode)).await {
                 Err(error) if error.kind == Kind::Data && range.len() > 1 => {
                     let middle = range.start.midpoint(range.end);
                     pending.extend([middle..range.end, range.start..middle]);
@@ -72,7 +103,11 @@ impl Applier {
     async fn write(&mut self, batch: &Batch, range: Range<usize>, plan: Plan) -> Result<()> {
         let transactions = &batch.changes.transactions()[range.clone()];
         let has_changes = !batch.changes_of(range).is_empty();
-        let Some(mut commit) = transactions.last().and_then(|last| last.commit) else {
+        let commit = transactions.last().and_then(|last| last.commit);
+        if commit.is_none() || matches!(batch.origin, Origin::Cache(_)) {
+            self.commit_gathered().await?;
+        }
+        let Some(mut commit) = commit else {
             self.writer.write(&plan.steps, None).await?;
             self.uncommitted.extend(plan.updates);
             failpoint::reach("piece-applied");
@@ -80,21 +115,65 @@ impl Applier {
         };
         commit.time_micros =
             transactions.iter().rev().find_map(|transaction| transaction.commit?.time_micros);
+        commit.time_micros =
+            commit.time_micros.or(self.gathered.and_then(|earlier| earlier.last.time_micros));
+        let has_changes = has_changes || self.gathered.is_some_and(|earlier| earlier.has_changes);
+        let Some(gathered) = self.gather(batch, &plan, commit, has_changes) else {
+            return self.commit(&batch.origin, commit, &plan.steps, plan.updates, has_changes).await;
+        };
+        self.writer.write(&plan.steps, None).await?;
+        self.uncommitted.extend(plan.updates);
+        self.gathered = Some(gathered);
+        Ok(())
+    }
+
+    /// `None` if the commit must not wait: the target is no log, a limit is reached, or it moves a
+    /// table or ends the session's catching up.
+    fn gather(&self, batch: &Batch, plan: &Plan, last: Commit, has_changes: bool) -> Option<Gathered> {
+        let (log, mark) = (self.session.target.abilities().log?, self.session.mark);
+        let (earlier, due) =
+            self.gathered.map_or((0, Instant::now() + log.commit_age), |was| (was.bytes, was.due));
+        let bytes = earlier + batch.changes.weight();
+        let may_wait = matches!(&batch.origin, Origin::Stream { joining } if joining.is_empty())
+            && plan.updates.iter().all(|update| matches!(update, Update::Note(_)))
+            && (last.position < mark || self.session.store.state().position() >= mark);
+        (may_wait && bytes < log.commit_bytes && Instant::now() < due).then_some(Gathered {
+            last,
+            bytes,
+            has_changes,
+            due,
+        })
+    }
+
+    async fn commit_gathered(&mut self) -> Result<()> {
+        let Some(Gathered { last, has_changes, .. }) = self.gathered else { return Ok(()) };
+        self.commit(&Origin::Stream { joining: Vec::new() }, last, &[], Vec::new(), has_changes).await
+    }
+
+    async fn commit(
+        &mut self,
+        origin: &Origin,
+        commit: Commit,
+        steps: &[Step],
+        planned: Vec<Update>,
+        has_changes: bool,
+    ) -> Result<()> {
         let store = &self.session.store;
         let is_progress = commit.position > store.state().position() || commit.position >= self.session.mark;
-        let mut updates = advance(&store.state(), &batch.origin, commit);
-        updates.extend(self.uncommitted.iter().cloned().chain(plan.updates));
+        let mut updates = advance(&store.state(), origin, commit);
+        updates.extend(self.uncommitted.iter().cloned().chain(planned));
         if has_changes {
             failpoint::reach("batch-before-commit");
         }
-        store.commit(&mut *self.writer, &plan.steps, updates).await?;
+        store.commit(&mut *self.writer, steps, updates).await?;
         self.uncommitted.clear();
-        match batch.origin {
+        self.gathered = None;
+        match origin {
             Origin::Cache(_) => failpoint::reach("cache-applied"),
             Origin::Stream { .. } if has_changes => failpoint::reach("batch-after-commit"),
             Origin::Stream { .. } => {}
         }
-        if is_progress && matches!(batch.origin, Origin::Stream { .. }) {
+        if is_progress && matches!(origin, Origin::Stream { .. }) {
             self.session.monitor.flowing();
         }
         // Acknowledge only what the target has stored. The source discards its log up to this

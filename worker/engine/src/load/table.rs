@@ -77,7 +77,7 @@ impl TableLoad {
             cut: self.round.snapshot.cut(),
             definition: self.layout.table.clone(),
             parts: split.parts,
-            is_resumable: split.is_resumable,
+            is_resumable: split.is_resumable && self.round.session.target.abilities().log.is_none(),
         });
         let mut started = vec![Update::Phase(
             self.id.clone(),

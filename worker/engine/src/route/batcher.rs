@@ -5,11 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tailrace_crds::ApplyMode;
 use tailrace_model::{Change, Changes, Commit, Note, Operation, Position, queue::Weight};
 use tokio::time::Instant;
 
-use crate::apply::{Alteration, Batch, Origin, Planned};
+use crate::apply::{Alteration, Batch, Mode, Origin, Planned};
 
 /// About 50,000 ordinary changes. Larger batches gain little, and three are in memory at once.
 const BATCH_BYTES_MAX: usize = 10 << 20;
@@ -20,7 +19,7 @@ const BACKLOG_WAIT: Duration = Duration::from_millis(50);
 const IDLE_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Batcher {
-    mode: ApplyMode,
+    mode: Mode,
     changes: Changes,
     alterations: Vec<Alteration>,
     /// The latest commit, if nothing of it or since the last mark in `changes` is to be written.
@@ -36,7 +35,7 @@ pub(super) struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(mode: ApplyMode) -> Self {
+    pub fn new(mode: Mode) -> Self {
         Self {
             mode,
             changes: Changes::default(),

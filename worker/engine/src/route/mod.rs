@@ -74,7 +74,7 @@ impl Router {
         Self {
             routes: Routes::new(&state, from),
             caches,
-            batcher: Batcher::new(session.spec.changes.apply_mode),
+            batcher: Batcher::new(session.mode(session.spec.changes.apply_mode)),
             batches,
             requests: Vec::new(),
             joining: joining.collect(),
