@@ -32,6 +32,41 @@ pub struct Files {
     /// For a source: the largest record of a CSV or JSON Lines file. By default, 16Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_record_size: Option<Size>,
+    /// For a target: when a file ends and the next begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<Roll>,
+    /// For a target. By default Snappy for Parquet, and None for text. A source goes by each file's
+    /// ending, .gz or .zst.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compression: Option<Compression>,
+    /// For a target: puts change files in folders by the UTC time at which they are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_by: Option<PartitionBy>,
+}
+
+/// Whichever limit is reached first ends a file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Roll {
+    /// About how much data, before encoding and compression, a file holds. By default, 128Mi.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+    /// How long a change waits for others to share its file. By default, 1m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub age: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+    Snappy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PartitionBy {
+    Day,
+    Hour,
 }
 
 /// Set exactly one field.

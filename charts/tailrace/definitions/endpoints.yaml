@@ -137,6 +137,18 @@ spec:
                       rule: has(self.files) != has(self.referenceFiles)
                     - message: order and onLateFile apply to files; reference files give their own order
                       rule: has(self.files) || !(has(self.order) || has(self.onLateFile))
+                  compression:
+                    description: |-
+                      For a target. By default Snappy for Parquet, and None for text. A source goes by each file's
+                      ending, .gz or .zst.
+                    enum:
+                    - None
+                    - Gzip
+                    - Zstd
+                    - Snappy
+                    - null
+                    nullable: true
+                    type: string
                   format:
                     description: How records are written. By default, CSV.
                     nullable: true
@@ -393,6 +405,29 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  partitionBy:
+                    description: 'For a target: puts change files in folders by the UTC time at which they are written.'
+                    enum:
+                    - Day
+                    - Hour
+                    - null
+                    nullable: true
+                    type: string
+                  roll:
+                    description: 'For a target: when a file ends and the next begins.'
+                    nullable: true
+                    properties:
+                      age:
+                        description: How long a change waits for others to share its file. By default, 1m.
+                        nullable: true
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                      size:
+                        description: About how much data, before encoding and compression, a file holds. By default, 128Mi.
+                        nullable: true
+                        pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                        type: string
+                    type: object
                   tables:
                     description: 'For a source: the tables that the files hold. `tailrace infer` prints one to start from.'
                     items:

@@ -67,7 +67,7 @@ impl Site {
         match system {
             System::Postgres(server) => tailrace_postgres::target(server, environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
-            System::File(_) => Err(wrong_role(system, "target")),
+            System::File(files) => tailrace_file::target(files, environment).await,
         }
     }
 }

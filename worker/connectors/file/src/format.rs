@@ -21,6 +21,8 @@ pub struct Dialect {
     pub field_delimiter: Option<String>,
     /// `None` is any line ending.
     pub record_delimiter: Option<String>,
+    /// The one that a target writes.
+    pub line_ending: &'static str,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
     pub null_value: String,
@@ -56,6 +58,7 @@ impl Format {
         Self::Csv(Dialect {
             field_delimiter: Some("\0".to_owned()),
             record_delimiter: None,
+            line_ending: "\n",
             quote: None,
             escape: None,
             null_value: String::new(),
@@ -81,6 +84,7 @@ impl Dialect {
         let dialect = Self {
             field_delimiter: csv.field_delimiter.clone(),
             record_delimiter: csv.record_delimiter.clone().filter(|delimiter| !is_line_ending(delimiter)),
+            line_ending: if csv.record_delimiter.as_deref() == Some("\r\n") { "\r\n" } else { "\n" },
             quote,
             escape: ascii_character("escape", csv.escape.as_deref().unwrap_or(""))?
                 .filter(|escape| Some(*escape) != quote),

@@ -221,6 +221,9 @@ fn is_plausible(data_type: DataType, form: Form, text: &str) -> bool {
         DataType::Decimal(_) => is_number(b",."),
         DataType::Float64 => is_number(b",.eE+-"),
         DataType::Json => text.starts_with(['{', '[']) && !matches!(form, Form::JsonString { .. }),
+        DataType::Bool => !matches!(form, Form::JsonString { .. }),
+        DataType::Date if text.contains(':') => false,
+        DataType::Timestamp if text.ends_with(['Z', 'C']) || text.contains('+') => false,
         DataType::Uuid => text.contains('-'),
         DataType::Date | DataType::Timestamp | DataType::TimestampTz | DataType::Time => {
             !digits.iter().all(u8::is_ascii_digit)

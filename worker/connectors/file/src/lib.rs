@@ -8,15 +8,24 @@ mod read;
 mod record;
 mod source;
 mod spelling;
+mod target;
+#[cfg(test)]
+mod testing;
+mod write;
 
 use std::sync::Arc;
 
 pub use infer::{Inference, infer};
 use tailrace_crds::Files;
-use tailrace_model::{Environment, Result, Source};
+use tailrace_model::{Environment, Result, Source, Target};
 
 pub async fn source(files: &Files, env: &dyn Environment) -> Result<Arc<dyn Source>> {
     Ok(Arc::new(source::FileSource::new(files, tailrace_location::open(&files.location, env)?)?))
+}
+
+/// Creates nothing until [`Target::claim`].
+pub async fn target(files: &Files, env: &dyn Environment) -> Result<Arc<dyn Target>> {
+    Ok(Arc::new(target::FileTarget::new(files, tailrace_location::open(&files.location, env)?)?))
 }
 
 /// A few words on the location, if it can be listed and the settings are sound.

@@ -9,6 +9,7 @@ mod text;
 use std::sync::Arc;
 
 pub use csv::CsvReader;
+pub use json::JSON_WRAPPER;
 use tailrace_crds::{Files, Size};
 use tailrace_location::{FileInfo, Store};
 use tailrace_model::Result;

@@ -16,6 +16,7 @@ use crate::{
     },
     record::{Flaw, Place, Record},
     spelling::Spelling,
+    target::SEQUENCE,
 };
 
 const OPERATIONS: [(&str, Option<Operation>); 5] = [
@@ -347,7 +348,10 @@ fn data_names<'n>(
     names: impl Iterator<Item = &'n str>,
 ) -> FieldNames {
     FieldNames::new(
-        names.enumerate().skip(changes.data_start).filter(|(field, _)| header.iter().all(|own| own != field)),
+        names
+            .enumerate()
+            .skip(changes.data_start)
+            .filter(|(field, name)| *name != SEQUENCE && header.iter().all(|own| own != field)),
     )
 }
 

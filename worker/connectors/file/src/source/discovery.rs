@@ -66,15 +66,8 @@ impl Discovery {
                     self.follow_references(session, form, files, is_whole, listing, &mut found).err()
             }
             None => {
-                let ledger = session.progress.ledger();
-                let mut new: Vec<_> = files.iter().filter(|file| has_news(&ledger, file)).cloned().collect();
-                refuse_renamed(&ledger, &files, &new)?;
-                new.sort_by(|a, b| compare(changes.order, (&a.path, a.modified), (&b.path, b.modified)));
-                found.candidates.extend(new.into_iter().map(|file| Candidate {
-                    file,
-                    listed_for: None,
-                    is_whole,
-                }));
+                let new = new_files(session, changes, &files)?.into_iter();
+                found.candidates.extend(new.map(|file| Candidate { file, listed_for: None, is_whole }));
             }
         }
         let begun = session
@@ -150,6 +143,25 @@ impl Discovery {
         }
         Ok(())
     }
+}
+
+/// A listing is not one moment: it may show a file and miss the one made just before. So what it
+/// finds is looked for again, and taken up to the last that it showed.
+fn new_files(session: &Session, changes: &ChangeSettings, listed: &[FileInfo]) -> Result<Vec<FileInfo>> {
+    let in_order =
+        |a: &FileInfo, b: &FileInfo| compare(changes.order, (&a.path, a.modified), (&b.path, b.modified));
+    let is_new = |file: &&FileInfo| has_news(&session.progress.ledger(), file);
+    let shown: foldhash::HashSet<_> = listed.iter().filter(is_new).map(|file| &file.path).collect();
+    if shown.is_empty() {
+        return Ok(Vec::new());
+    }
+    let all: Vec<_> =
+        Listing::new(&*session.settings.folder.store).matching(&changes.pattern)?.cloned().collect();
+    let mut new: Vec<_> = all.iter().filter(is_new).cloned().collect();
+    refuse_renamed(&session.progress.ledger(), &all, &new)?;
+    new.sort_by(in_order);
+    new.truncate(new.iter().rposition(|file| shown.contains(&file.path)).map_or(0, |last| last + 1));
+    Ok(new)
 }
 
 fn has_news(ledger: &Ledger, file: &FileInfo) -> bool {

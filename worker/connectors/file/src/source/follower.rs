@@ -354,7 +354,10 @@ impl Follower {
             (entry.stretch.start, entry.stretch.is_forgotten) = (entry.stretch.end, false);
             entry.stretch.tables.clear();
         }
-        (entry.stretch.version, entry.stretch.modified) = (None, file.modified);
+        // A file that is being mended keeps the time that gave it its turn.
+        if entry.stretch.version.take().is_some() {
+            entry.stretch.modified = file.modified;
+        }
     }
 
     /// An entry that has no new position, as when its file was only touched, is stored with the next.
