@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::report::Goal;
 
-const IS_DONE: &str = "SELECT EXISTS (SELECT FROM done)";
+pub(super) const IS_DONE: &str = "SELECT EXISTS (SELECT FROM done)";
 
 struct Backlog {
     data: Data,
@@ -49,12 +49,12 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
         let mut measured: Vec<_> =
             cases.iter().map(|(name, _, goal)| Comparison::new(name, "subscription", *goal)).collect();
         for _ in 0..options.runs {
-            rewind(&rig, "peer").await?;
+            rewind(&rig, "peer", "loaded").await?;
             let subscribe = async || rig.subscribe(&slot, ", create_slot = false").await;
             let (theirs, ()) = rig.time(subscribe, IS_DONE).await?;
             rig.unsubscribe().await?;
             for ((_, mode, _), result) in cases.iter().zip(&mut measured) {
-                rewind(&rig, &slot).await?;
+                rewind(&rig, &slot, "loaded").await?;
                 rig.project.edit_task(json!({"changes": {"applyMode": mode}}));
                 result.record(theirs, rig.time_worker(IS_DONE).await?);
             }
@@ -66,12 +66,12 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
 
 /// Loads the target, keeps it and the slot as they then are, and runs the workload. Returns the
 /// name of the task's slot and publication.
-async fn pile_up(rig: &Rig, workload: Option<&str>) -> Result<String> {
+pub(super) async fn pile_up(rig: &Rig, workload: Option<&str>) -> Result<String> {
     let mark =
         "CREATE TABLE done (id int PRIMARY KEY); ALTER TABLE IF EXISTS pgbench_history REPLICA IDENTITY FULL";
     rig.source.execute(mark).await?;
     rig.project.catch_up().await?;
-    let slot = rig.source.text("SELECT pubname FROM pg_publication").await?;
+    let slot = rig.source.text("SELECT pubname FROM pg_publication_tables WHERE tablename = 'done'").await?;
     rig.source.execute(&format!("SELECT pg_copy_logical_replication_slot('{slot}', 'kept')")).await?;
     rig.target.execute_each(&["VACUUM (FREEZE, ANALYZE)", "CREATE EXTENSION pg_prewarm"]).await?;
     rig.control.execute("CREATE DATABASE loaded TEMPLATE target STRATEGY FILE_COPY").await?;
@@ -87,8 +87,8 @@ async fn pile_up(rig: &Rig, workload: Option<&str>) -> Result<String> {
     Ok(slot)
 }
 
-async fn rewind(rig: &Rig, slot: &str) -> Result<()> {
-    rig.fresh_target("loaded").await?;
+pub(super) async fn rewind(rig: &Rig, slot: &str, template: &str) -> Result<()> {
+    rig.fresh_target(template).await?;
     let warm = "SELECT sum(pg_prewarm(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')";
     rig.target.execute(warm).await?;
     rig.source.until("SELECT NOT bool_or(active) FROM pg_replication_slots").await?;

@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::*;
 use crate::report::Goal;
 
-const HAS_KEY: &str =
+pub const HAS_KEY: &str =
     "SELECT EXISTS (SELECT FROM pg_constraint WHERE contype = 'p' AND connamespace = 'public'::regnamespace)";
 
 pub async fn run(options: &Options) -> Result<Vec<Comparison>> {

@@ -1,6 +1,7 @@
 //! PostgreSQL to PostgreSQL, beside a COPY pipe and the built-in subscription.
 
 mod backlog;
+mod files;
 mod latency;
 mod load;
 
@@ -38,6 +39,7 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     let mut results = load::run(options).await?;
     results.extend(backlog::run(options).await?);
     results.extend(latency::run(options).await?);
+    results.extend(files::run(options).await?);
     Ok(results)
 }
 
