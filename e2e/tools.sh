@@ -30,3 +30,16 @@ debian() {
   apt-get -qq -o DPkg::Lock::Timeout=300 update
   DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# MinIO stands in for S3 and Azurite for Azure. DuckDB reads and writes Parquet independently of us.
+install_file_tools() {
+  local azurite=$TAILRACE_E2E_TOOLS/azurite
+  forge minio minio-server
+  forge duckdb duckdb-cli
+  forge node nodejs=22
+  [[ ! -d $azurite/node_modules/@azure/storage-blob ]] || return 0
+  say "installing azurite"
+  mkdir -p "$azurite"
+  echo '{"private": true}' >"$azurite/package.json"
+  (cd "$azurite" && PATH=$TAILRACE_E2E_TOOLS/node/bin:$PATH npm install --silent --no-audit --no-fund azurite@3 @azure/storage-blob@12)
+}

@@ -59,7 +59,7 @@ pub struct Project {
     pub source: Value,
     pub target: Value,
     pub task: Value,
-    /// The `stringData` of the Secret [`SECRET`]. It starts with the test servers' `password`.
+    /// The `stringData` of the Secret [`SECRET`]. It starts with the test servers' credentials.
     pub secret: Value,
     folder: TempDir,
 }
@@ -68,7 +68,8 @@ pub const SECRET: &str = "login";
 
 impl Project {
     pub fn new(source: Value, target: Value) -> Result<Self> {
-        let secret = json!({"password": crate::postgres::PASSWORD});
+        let mut secret = crate::files::ObjectStore::credentials();
+        secret["password"] = crate::postgres::PASSWORD.into();
         Ok(Self { source, target, task: task_spec(), secret, folder: TempDir::new()? })
     }
 

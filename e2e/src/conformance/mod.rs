@@ -59,6 +59,11 @@ pub trait TargetFixture {
 
     /// The table's rows as a reader of the target sees them, in any order.
     async fn rows(&self, table: &Table) -> Result<Vec<Row>>;
+
+    /// Fail points that this target never leads to.
+    fn unreachable_fail_points(&self) -> &[&str] {
+        &[]
+    }
 }
 
 /// Makes a module with the suite's tests. The expression gives a source and a target fixture, and may

@@ -2,6 +2,7 @@
 
 mod chart;
 mod deletion;
+mod files;
 mod manifests;
 mod replication;
 

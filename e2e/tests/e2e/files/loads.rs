@@ -1,0 +1,81 @@
+//! Which load files a table is made of.
+
+use super::*;
+
+#[tokio::test]
+async fn a_load_file_that_comes_or_changes_after_the_load_is_reported() -> Result<()> {
+    let mut scene = Scene::pets("1,dog\n")?;
+    scene.drop.write("PETS-2.CSV", "name,id\ncat,2\n")?;
+    scene.drop.write("changes/1.csv", "U,1,wolf\n")?;
+    assert_eq!(scene.run().await?, ["1|wolf", "2|cat"]);
+    scene.drop.write("pets.csv", "1,dog\n")?;
+    scene.run().await?;
+    scene.drop.write("pets.csv", "1,fox\n")?;
+    scene.fault("late-load-file", &["pets.csv", "onNewLoadFile"]).await?;
+    std::fs::remove_file(scene.drop.path().join("pets.csv"))?;
+    scene.drop.write("pets-3.csv", "1,fox\n3,owl\n")?;
+    scene.fault("late-load-file", &["pets-3.csv"]).await?;
+    assert_eq!(scene.reload("new-files").run().await?, ["1|wolf", "2|cat", "3|owl"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_nightly_drop_replaces_the_rows_and_earlier_changes() -> Result<()> {
+    let mut scene = Scene::pets("1,dog\n2,cat\n")?;
+    scene.set(json!({"onNewLoadFile": "Reload"})).drop.write("changes/1.csv", "I,3,owl\nU,1,wolf\n")?;
+    let worker = scene.project.start()?;
+    scene.copy.until(PETS, &["1|wolf", "2|cat", "3|owl"]).await?;
+    scene.drop.write("pets.csv", "1,fox\n3,owl\n")?;
+    scene.drop.write("changes/2.csv", "I,4,eel\n")?;
+    scene.copy.until(PETS, &["1|fox", "3|owl", "4|eel"]).await?;
+    worker.stop().await?;
+
+    // Changes that come while a bad drop is being mended are not taken for part of it.
+    scene.drop.write("pets.csv", "five,ant\n")?;
+    scene.drop.write("changes/3.csv", "I,6,bee\n")?;
+    scene.fault("bad-record", &["pets.csv, line 1, column id"]).await?;
+    assert_eq!(scene.copy.lines(PETS)?, ["1|fox", "3|owl", "4|eel"]);
+    scene.drop.write("pets.csv", "5,ant\n")?;
+    assert_eq!(scene.run().await?, ["5|ant", "6|bee"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_running_task_loads_a_file_once_it_is_mended() -> Result<()> {
+    let scene = Scene::pets("1,dog\n2,cat,extra\n")?;
+    scene.drop.write("changes/1.csv", "U,2,lynx\n")?;
+    let worker = scene.project.start()?;
+    worker.logged("file pets.csv, line 2, column 3: the record has 3 fields").await?;
+    scene.drop.write("pets.csv", "1,dog\n2,cat\n")?;
+    scene.copy.until(PETS, &["1|dog", "2|lynx"]).await
+}
+
+#[tokio::test]
+async fn bad_settings_are_refused_before_anything_is_written() -> Result<()> {
+    let pets = |load| table("pets", "id:int64 name:string", Some(load));
+    for (settings, code, words) in [
+        (json!({"tables": [pets("dogs*.csv")]}), "no-load-file", "dogs*.csv"),
+        (json!({"tables": [pets("../pets.csv")]}), "bad-setting", "within the location"),
+        (
+            json!({"tables": [table("pets", "name:string", None)]}),
+            "bad-setting",
+            "the key's id is not a column",
+        ),
+        (
+            json!({"tables": [pets("pets.csv"), table("toys", "id:int64", None)]}),
+            "bad-setting",
+            "which table",
+        ),
+        (json!({"changes": {"files": "*.csv"}}), "bad-setting", "also matches the load file pets.csv"),
+        (json!({"changes": {"headerColumns": {"operation": 0}}}), "bad-setting", "position"),
+        (json!({"format": {"csv": {"encoding": 437}}}), "bad-setting", "437 is not a supported encoding"),
+        (json!({"format": {"csv": {"recordDelimiter": ","}}}), "bad-setting", "cannot be told"),
+        (json!({"values": {"timeZone": "Mars"}}), "bad-setting", "not a time zone"),
+        (json!({"location": {"path": "nowhere"}}), "not-found", "nowhere"),
+    ] {
+        let mut scene = Scene::pets("1,dog\n")?;
+        scene.set(settings).fault(code, &[words]).await?;
+        assert!(!scene.copy.path().exists());
+    }
+    Ok(())
+}
