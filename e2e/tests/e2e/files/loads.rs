@@ -30,6 +30,8 @@ async fn a_nightly_drop_replaces_the_rows_and_earlier_changes() -> Result<()> {
     scene.copy.until(PETS, &["1|fox", "3|owl", "4|eel"]).await?;
     worker.stop().await?;
 
+    scene.drop.write("pets.csv", "")?;
+    scene.fault("empty-load-file", &["pets.csv"]).await?;
     // Changes that come while a bad drop is being mended are not taken for part of it.
     scene.drop.write("pets.csv", "five,ant\n")?;
     scene.drop.write("changes/3.csv", "I,6,bee\n")?;

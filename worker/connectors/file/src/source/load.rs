@@ -44,6 +44,13 @@ pub fn require_files(table: &DeclaredTable, files: &[FileInfo]) -> Result<()> {
     ))
 }
 
+/// A failed export leaves such a file, which must not empty a table unasked.
+fn refuse_empty(files: &[FileInfo]) -> Result<()> {
+    let Some(empty) = files.iter().find(|file| file.size == 0) else { return Ok(()) };
+    let remedy = "replace it, give it a header row if it is meant to have no rows, or use spec.reloads";
+    Err(Error::data("empty-load-file", format!("the load file {} is empty", empty.path), remedy))
+}
+
 /// A stored note.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pin {
@@ -109,6 +116,7 @@ impl Loads {
             files.iter().try_for_each(|file| settings.refuse_double_role(&file.path))?;
             let mut is_due = loading.contains(&table.table().id);
             if !is_due && settings.reloads_on_new_file && pin.stray(store, &files)?.is_some() {
+                refuse_empty(&files)?;
                 loads.reloads.push(table.table().id.clone());
                 (is_due, pin.covers) = (true, ledger.end());
             }

@@ -92,10 +92,10 @@ impl Settings {
     /// A few words on what the location holds.
     pub fn census(&self) -> Result<String> {
         let store = &*self.folder.store;
-        store.check()?;
         if self.catalog.tables.is_empty() {
-            return Ok(format!("{} can be listed", store.name()));
+            return crate::target::check_location(store);
         }
+        store.check()?;
         let (mut listing, mut loads) = (Listing::new(store), 0);
         for table in &self.catalog.tables {
             let files = load::files(table, &mut listing)?;

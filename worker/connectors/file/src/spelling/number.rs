@@ -5,7 +5,10 @@ use tailrace_model::{DataType, Value};
 
 use super::{Misread, Spelling};
 
-const NOT_A_NUMBER: Misread = Misread::because("the value is not a number");
+const NOT_A_NUMBER: Misread = Misread {
+    cause: "the value is not a number",
+    remedy: "mend the value, change the column's type or, if it stands for NULL, set format.csv.nullValue",
+};
 const OUT_OF_RANGE: Misread = Misread::because("the number is outside the range of the column's type");
 const AMBIGUOUS: Misread = Misread {
     cause: "the number's separator may mark thousands or decimals",
@@ -67,26 +70,33 @@ impl Spelling {
         is_typed: bool,
         holds_three_decimals: bool,
     ) -> Result<Plain<'a>, Misread> {
-        match (Plain::parse(text), self.decimal_separator) {
-            (plain, _) if is_typed => return plain.ok_or(NOT_A_NUMBER),
-            (Some(plain), None) if plain.could_be_grouped() => {
-                self.has_doubtful_point = true;
-                return if holds_three_decimals && !self.has_decimal_comma {
-                    Ok(plain)
-                } else {
-                    Err(AMBIGUOUS)
-                };
-            }
-            (Some(_), Some(DecimalSeparator::Comma)) if text.contains('.') => {}
-            (Some(plain), _) => return Ok(plain),
-            (None, _) => {}
+        if is_typed {
+            return Plain::parse(text).ok_or(NOT_A_NUMBER);
         }
-        self.respell(text)?;
-        Plain::parse(&self.digits).ok_or(NOT_A_NUMBER)
+        let has_foreign_point = self.decimal_separator == Some(DecimalSeparator::Comma) && text.contains('.');
+        let plain = match Plain::parse(text).filter(|_| !has_foreign_point) {
+            Some(plain) => plain,
+            None => {
+                let is_only_signed = self.respell(text)?;
+                let plain = Plain::parse(&self.digits).ok_or(NOT_A_NUMBER)?;
+                if !is_only_signed {
+                    return Ok(plain);
+                }
+                plain
+            }
+        };
+        let is_doubtful = self.decimal_separator.is_none() && plain.could_be_grouped();
+        self.has_doubtful_point |= is_doubtful;
+        if is_doubtful && (self.has_decimal_comma || !holds_three_decimals) {
+            Err(AMBIGUOUS)
+        } else {
+            Ok(plain)
+        }
     }
 
-    /// Writes the number into `digits` with a leading sign, no groups and a point.
-    fn respell(&mut self, text: &str) -> Result<(), Misread> {
+    /// Writes the number into `digits` with a leading sign, no groups and a point. Says whether
+    /// only its sign was unusual.
+    fn respell(&mut self, text: &str) -> Result<bool, Misread> {
         let negated = (text.strip_prefix(['-', '−']).or_else(|| text.strip_suffix('-')))
             .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
         let body = negated.or_else(|| text.strip_prefix('+')).unwrap_or(text);
@@ -103,7 +113,11 @@ impl Spelling {
         self.digits.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
         let shows_comma = (mark == Some(',') && fraction.is_some()) || whole.contains('.');
         self.has_decimal_comma |= shows_comma && self.decimal_separator.is_none();
-        if self.has_decimal_comma && self.has_doubtful_point { Err(AMBIGUOUS) } else { Ok(()) }
+        if self.has_decimal_comma && self.has_doubtful_point {
+            Err(AMBIGUOUS)
+        } else {
+            Ok(self.digits.ends_with(body))
+        }
     }
 
     fn decimal_mark(&self, body: &str) -> Result<Option<char>, Misread> {
@@ -117,7 +131,8 @@ impl Spelling {
         };
         let (before, after) = (&body[..at], &body[at + 1..]);
         let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        if is_first_group(before) && after.len() == 3 && is_digits(before) && is_digits(after) {
+        if mark == ',' && is_first_group(before) && after.len() == 3 && is_digits(before) && is_digits(after)
+        {
             return Err(AMBIGUOUS);
         }
         Ok((!before.contains(mark)).then_some(mark))

@@ -31,7 +31,7 @@ fn configured(settings: serde_json::Value) -> Spelling {
 
 #[test]
 fn a_spelling_with_one_meaning_is_read() {
-    let cases: [(DataType, &str, &[&str]); 16] = [
+    let cases: [(DataType, &str, &[&str]); 17] = [
         (
             T::Int32,
             "1234567",
@@ -57,6 +57,7 @@ fn a_spelling_with_one_meaning_is_read() {
         (T::Decimal(None), "0.0012", &["12e-4", "0,0012", ".0012"]),
         (T::Decimal(None), "1.234", &["1.234"]),
         (T::Float64, "-inf", &["-Infinity", "-INF"]),
+        (T::Float64, "-7.125", &["(7.125)", "7.125-", "−7.125"]),
         (T::Bool, "true", &["TRUE", "t", "Yes", " Y", "1", "on"]),
         (
             T::Date,
@@ -111,6 +112,7 @@ fn a_spelling_with_two_meanings_names_the_setting_that_decides() {
         (T::Int32, "1.000", "decimalSeparator", "Comma", "1000"),
         (T::Float64, "1,234", "decimalSeparator", "Comma", "1.234"),
         (MONEY, "1.500", "decimalSeparator", "Point", "1.50"),
+        (MONEY, "(1.500)", "decimalSeparator", "Comma", "-1500.00"),
         (T::Date, "03/04/2026", "dateOrder", "DayFirst", "2026-04-03"),
         (T::Date, "03.04.2026", "dateOrder", "MonthFirst", "2026-03-04"),
         (T::TimestampTz, "2026-07-01 12:00", "timeZone", "Europe/Paris", "2026-07-01 10:00:00Z"),

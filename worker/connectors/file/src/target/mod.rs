@@ -75,6 +75,14 @@ impl FileTarget {
     }
 }
 
+/// A few words on it. A folder that is missing is made at the claim.
+pub fn check_location(store: &dyn Store) -> Result<String> {
+    match store.check() {
+        Err(error) if error.problem.code == "not-found" => Ok(format!("{} does not exist yet", store.name())),
+        outcome => outcome.map(|()| format!("{} can be listed", store.name())),
+    }
+}
+
 #[async_trait]
 impl Target for FileTarget {
     fn abilities(&self) -> Abilities {
@@ -83,9 +91,7 @@ impl Target for FileTarget {
 
     async fn check(&self) -> Result<Findings> {
         let store = self.output.store.clone();
-        // A folder that is missing is made at the claim.
-        let fault =
-            blocking(move || store.check()).await.err().filter(|error| error.problem.code != "not-found");
+        let fault = blocking(move || check_location(&*store)).await.err();
         Ok(Findings { faults: fault.map(|error| *error.problem).into_iter().collect(), warnings: Vec::new() })
     }
 
