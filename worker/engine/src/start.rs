@@ -150,12 +150,15 @@ impl Starter {
         let loading =
             planned.tables.iter().filter(|(_, table)| matches!(table.phase, TablePhase::Loading { .. }));
         let loading: Vec<_> = loading.map(|(id, _)| id.clone()).collect();
+        let begins_a_load =
+            updates.iter().any(|update| matches!(update, Update::Phase(_, TablePhase::Loading { .. })));
         let resume = planned.resume_position();
         let is_one_off = self.options.until_caught_up;
         let preparation = Preparation {
             task,
             tables: &tables,
             loading: &loading,
+            begins_a_load,
             notes: &planned.notes,
             resume,
             is_one_off,

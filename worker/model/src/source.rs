@@ -40,6 +40,8 @@ pub struct Preparation<'a> {
     pub tables: &'a [Table],
     /// Those of `tables` that this session is to load.
     pub loading: &'a [TableId],
+    /// One of those loads is asked for now, rather than left over from an earlier session.
+    pub begins_a_load: bool,
     pub notes: &'a Notes,
     /// The stored restart position. `None` at the first start, and when every table is about to be
     /// loaded again: whatever log is at hand will then do, and a lost slot is replaced.

@@ -81,3 +81,26 @@ async fn bad_settings_are_refused_before_anything_is_written() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_change_file_that_is_removed_during_the_load_is_a_gap() -> Result<()> {
+    let mut scene = Scene::pets("bad,dog\n")?;
+    scene.drop.write("changes/1.csv", "I,2,cat\n")?;
+    scene.fault("bad-record", &["pets.csv"]).await?;
+    std::fs::remove_file(scene.drop.path().join("changes/1.csv"))?;
+    scene.drop.write("pets.csv", "1,dog\n")?;
+    scene.fault("file-gone", &["changes/1.csv", "spec.reloads"]).await?;
+    assert_eq!(scene.reload("without").run().await?, ["1|dog"]);
+    scene.drop.write("changes/1.csv", "I,3,owl\n")?;
+    assert_eq!(scene.run().await?, ["1|dog", "3|owl"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn rows_above_a_value_that_spells_the_only_column_are_not_taken_for_a_title() -> Result<()> {
+    let mut scene = Scene::new(json!({"tables": [table("pets", "id:string", Some("pets.csv"))]}))?;
+    scene.drop.write("pets.csv", "a\nid\nz\n")?;
+    scene.fault("bad-record", &["line 2", "headerRows"]).await?;
+    assert_eq!(scene.set(json!({"format": {"csv": {"headerRows": 0}}})).run().await?, ["a", "id", "z"]);
+    Ok(())
+}

@@ -101,5 +101,5 @@ fn filled_fields(row: &Record) -> usize {
 
 /// A spreadsheet pads a title with delimiters, so the count of fields alone does not tell.
 pub fn is_title(row: &Record, header: &Record) -> bool {
-    row.fields.len() != header.fields.len() || filled_fields(row) <= (header.fields.len() / 2).max(1)
+    row.fields.len() != header.fields.len() || filled_fields(row) <= header.fields.len() / 2
 }

@@ -70,12 +70,7 @@ impl Discovery {
                 found.candidates.extend(new.map(|file| Candidate { file, listed_for: None, is_whole }));
             }
         }
-        let begun = session
-            .progress
-            .ledger()
-            .last()
-            .filter(|last| last.version.is_none() && !last.is_forgotten)
-            .cloned();
+        let begun = session.progress.ledger().begun().cloned();
         let Some(begun) = begun else { return Ok(found) };
         // A file that was begun goes first, even if mending it has made it the newest.
         match found.candidates.iter().position(|candidate| candidate.file.path == begun.path) {
@@ -165,7 +160,7 @@ fn new_files(session: &Session, changes: &ChangeSettings, listed: &[FileInfo]) -
 }
 
 fn has_news(ledger: &Ledger, file: &FileInfo) -> bool {
-    ledger.latest(&file.path).is_none_or(|(_, stretch)| stretch.version != Some(file.version()))
+    ledger.applied(&file.path).is_none_or(|(_, stretch)| stretch.version != Some(file.version()))
 }
 
 /// A rename keeps the size and the time, and would otherwise apply the file a second time.

@@ -265,13 +265,14 @@ impl Follower {
             return Ok(Some(notice.clone()));
         }
         let applied =
-            session.progress.ledger().latest(&file.path).map(|(number, stretch)| (number, stretch.clone()));
+            session.progress.ledger().applied(&file.path).map(|(number, stretch)| (number, stretch.clone()));
         let open = || {
             let mut reader =
                 ChangeReader::open(&session.settings, changes, file, listed_for.as_deref(), *is_whole)?;
             applied.iter().try_for_each(|(_, stretch)| verify(&mut reader, stretch)).map(|()| reader)
         };
-        if applied.as_ref().is_none_or(|(_, stretch)| stretch.version.is_some()) {
+        let is_begun = session.progress.ledger().begun().is_some_and(|begun| begun.path == file.path);
+        if !is_begun {
             self.refuse_late(session, changes, file, open)?;
         }
         let mut entry = self.enter(session, candidate, applied.clone())?;
@@ -351,7 +352,7 @@ impl Follower {
     fn reopen(&mut self, entry: &mut Entry, file: &FileInfo) {
         if !self.has_written || ledger::position(entry.number, entry.stretch.end) != self.outbox.reported {
             entry.number = self.take_number();
-            (entry.stretch.start, entry.stretch.is_forgotten) = (entry.stretch.end, false);
+            entry.stretch.start = entry.stretch.end;
             entry.stretch.tables.clear();
         }
         // A file that is being mended keeps the time that gave it its turn.

@@ -119,8 +119,14 @@ impl Ledger {
         self.latest_by_path.get(path).map(|number| (*number, &self.stretches[number]))
     }
 
-    pub fn last(&self) -> Option<&Stretch> {
-        self.stretches.values().next_back()
+    /// The same, unless the file was forgotten. One that then takes its name is a new file.
+    pub fn applied(&self, path: &str) -> Option<(u64, &Stretch)> {
+        self.latest(path).filter(|(_, stretch)| !stretch.is_forgotten)
+    }
+
+    /// The last stretch, if its file has not been read to its end.
+    pub fn begun(&self) -> Option<&Stretch> {
+        self.stretches.values().next_back().filter(|last| last.version.is_none() && !last.is_forgotten)
     }
 
     /// The stretches that have records after the position.
@@ -147,9 +153,8 @@ impl Ledger {
         let mut notes = Vec::new();
         for (number, stretch) in &mut self.stretches {
             let is_needed = needed_after.is_some_and(|after| position(*number, stretch.end) > after);
-            let is_forgotten = listing.find(&stretch.path)?.is_none() && (stretch.is_forgotten || !is_needed);
-            if is_forgotten != stretch.is_forgotten {
-                stretch.is_forgotten = is_forgotten;
+            if !stretch.is_forgotten && !is_needed && listing.find(&stretch.path)?.is_none() {
+                stretch.is_forgotten = true;
                 notes.push(stretch.note(*number)?);
             }
         }

@@ -61,10 +61,16 @@ pub struct Pin {
 }
 
 impl Pin {
-    fn new(store: &dyn Store, files: &[FileInfo], covers: Position) -> Result<Self> {
-        let pinned =
-            files.iter().map(|file| Ok((file.path.clone(), (file.version(), store.fingerprint(file)?))));
-        Ok(Self { covers, files: pinned.collect::<Result<_>>()? })
+    fn set_files(&mut self, store: &dyn Store, files: &[FileInfo]) -> Result<()> {
+        let known = std::mem::take(&mut self.files);
+        for file in files {
+            let fingerprint = match known.get(&file.path) {
+                Some((version, fingerprint)) if *version == file.version() => *fingerprint,
+                _ => store.fingerprint(file)?,
+            };
+            self.files.insert(file.path.clone(), (file.version(), fingerprint));
+        }
+        Ok(())
     }
 
     /// The first of these files that is new or has other content. A file may well be removed.
@@ -121,16 +127,12 @@ impl Loads {
                 (is_due, pin.covers) = (true, ledger.end());
             }
             if is_due {
-                pin = Pin::new(store, &files, pin.covers)?;
+                pin.set_files(store, &files)?;
                 notes.push(ledger::note(key, &pin)?);
             }
             loads.tables[index] = Some(TableLoad { cut: pin.covers, pin, due: is_due.then_some(files) });
         }
         Ok((loads, notes))
-    }
-
-    pub fn is_any_due(&self) -> bool {
-        self.tables.iter().flatten().any(|load| load.due.is_some())
     }
 
     /// Moves each cut up to the table's first change, so that other tables' files are not read again.

@@ -92,7 +92,7 @@ impl Source for FileSource {
     }
 
     async fn prepare(&self, preparation: Preparation<'_>) -> Result<Prepared> {
-        let Preparation { tables, loading, notes, resume, is_one_off, .. } = preparation;
+        let Preparation { tables, loading, begins_a_load, notes, resume, is_one_off, .. } = preparation;
         let (settings, mut ledger) = (self.settings.clone(), Ledger::decode(notes)?);
         let (loads, notes, ledger) = tokio::task::block_in_place(|| {
             // A volume that is not mounted would otherwise look like one whose files were removed.
@@ -100,7 +100,7 @@ impl Source for FileSource {
             let mut listing = Listing::new(&*settings.folder.store);
             let (mut loads, mut notes) =
                 Loads::pin(&settings, &mut listing, &ledger, tables, loading, notes)?;
-            if loads.is_any_due() {
+            if begins_a_load {
                 notes.extend(ledger.forget_removed(&mut listing, resume)?);
             }
             loads.place_cuts(&settings, &ledger);
