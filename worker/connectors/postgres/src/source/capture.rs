@@ -9,6 +9,7 @@ use tailrace_model::{
 };
 use tokio::{
     sync::{oneshot, watch},
+    task::coop::unconstrained,
     time::{Instant, sleep_until},
 };
 
@@ -30,6 +31,8 @@ const BACKLOG_MICROS: i64 = 100_000;
 /// A reader that takes each message as it comes costs the server a wake-up and a packet for each,
 /// which is most of its work. Behind a backlog, we let them gather for this long.
 const BACKLOG_PAUSE: Duration = Duration::from_millis(20);
+/// After a larger burst, more may be waiting on the server's side, and a pause would slow it.
+const TRICKLE_BYTES: usize = 32 << 10;
 /// Well within any sensible `wal_sender_timeout`.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// Acknowledgements are this far apart at least, however often the target commits.
@@ -115,6 +118,7 @@ impl Reader {
 
     /// Returns once the engine no longer stores anything, or with a fault.
     async fn read(&mut self) -> Result<()> {
+        let mut burst_bytes = 0;
         while self.stored.has_changed().is_ok() {
             while let Some(tag) = self.stream.next_buffered() {
                 self.handle(tag).await?;
@@ -125,30 +129,26 @@ impl Reader {
             if Instant::now() >= self.status_due() {
                 self.send_status().await?;
             }
-            match self.stream.fill().now_or_never() {
-                Some(filled) => filled?,
-                None => self.await_input().await?,
-            }
+            burst_bytes = match unconstrained(self.stream.fill()).now_or_never() {
+                Some(filled) => burst_bytes + filled?,
+                None => self.await_input(burst_bytes).await?,
+            };
         }
         Ok(())
     }
 
-    async fn await_input(&mut self) -> Result<()> {
+    /// `burst_bytes` came since the socket was last empty. Returns how many begin the next burst.
+    async fn await_input(&mut self, burst_bytes: usize) -> Result<usize> {
         self.report_idle_progress().await?;
         self.send().await?;
-        // Readiness is only learnt when the runtime gets a turn.
-        tokio::task::yield_now().await;
-        if let Some(filled) = self.stream.fill().now_or_never() {
-            return filled;
-        }
-        if self.is_behind {
+        if self.is_behind && burst_bytes < TRICKLE_BYTES {
             std::thread::sleep(BACKLOG_PAUSE);
         }
         let status_due = self.status_due();
         tokio::select! {
             filled = self.stream.fill() => filled,
-            _ = self.stored.changed() => Ok(()),
-            () = sleep_until(status_due) => Ok(()),
+            _ = self.stored.changed() => Ok(0),
+            () = sleep_until(status_due) => Ok(0),
         }
     }
 

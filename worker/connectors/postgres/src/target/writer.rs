@@ -1,6 +1,6 @@
 //! One connection that writes. All of a call's statements leave in one pipeline.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
@@ -29,10 +29,10 @@ pub struct PostgresWriter {
     shared: Arc<Shared>,
     fence: Fence,
     connection: Connection,
-    /// By the layout's serial.
-    tables: HashMap<u64, RowWriter>,
+    /// By the layout's serial, each with its name for errors.
+    tables: HashMap<u64, (Arc<str>, RowWriter)>,
     /// The table that this call's statements concern, from each statement on.
-    subjects: Vec<(usize, Option<TableName>)>,
+    subjects: Vec<(usize, Option<Arc<str>>)>,
 }
 
 impl PostgresWriter {
@@ -55,9 +55,7 @@ impl PostgresWriter {
     }
 
     fn concern(&mut self, table: Option<&TableName>) {
-        if self.subjects.last().is_none_or(|(_, last)| last.as_ref() != table) {
-            self.subjects.push((self.connection.queued(), table.cloned()));
-        }
+        self.subjects.push((self.connection.queued(), table.map(|table| table.to_string().into())));
     }
 
     /// A fault that we found ourselves belongs to the latest statement, and the server's to the
@@ -85,20 +83,16 @@ impl PostgresWriter {
     }
 
     async fn table(&mut self, layout: &Arc<Layout>) -> Result<(&mut RowWriter, &mut Connection)> {
-        self.concern(Some(&layout.table.name));
-        let mut compiled = None;
         if !self.tables.contains_key(&layout.serial) {
             if self.tables.len() >= TABLES_KEPT_MAX {
                 self.tables.clear();
             }
-            compiled = Some(Box::pin(self.compile(layout)).await?);
+            self.concern(Some(&layout.table.name));
+            let compiled = Box::pin(self.compile(layout)).await?;
+            self.tables.insert(layout.serial, (layout.table.name.to_string().into(), compiled));
         }
-        let table = match (self.tables.entry(layout.serial), compiled) {
-            (Entry::Occupied(known), _) => known.into_mut(),
-            (Entry::Vacant(place), compiled) => {
-                place.insert(compiled.ok_or_else(|| Error::internal("no plan"))?)
-            }
-        };
+        let (name, table) = self.tables.get_mut(&layout.serial).expect("just inserted");
+        self.subjects.push((self.connection.queued(), Some(name.clone())));
         Ok((table, &mut self.connection))
     }
 

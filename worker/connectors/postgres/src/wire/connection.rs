@@ -208,8 +208,8 @@ impl Connection {
         if self.output.len() < SEND_BYTES { Ok(()) } else { self.flush().await }
     }
 
-    /// Waits for more input. Safe to cancel.
-    pub async fn fill(&mut self) -> Result<()> {
+    /// Waits for more input, and returns its size. Safe to cancel.
+    pub async fn fill(&mut self) -> Result<usize> {
         self.discard_current();
         if self.input.is_empty() && self.input.try_reclaim(KEPT_BUFFER_BYTES) {
             self.input = BytesMut::new();
@@ -217,7 +217,7 @@ impl Connection {
         self.input.reserve(READ_BYTES);
         match self.reader.read_buf(&mut self.input).await {
             Ok(0) => Err(self.lost("the server closed it")),
-            Ok(_) => Ok(()),
+            Ok(bytes) => Ok(bytes),
             Err(error) => Err(lost(&self.server, &error)),
         }
     }
@@ -244,7 +244,7 @@ impl Connection {
         loop {
             match self.next_buffered() {
                 Some(tag) => return Ok(tag),
-                None => self.fill().await?,
+                None => _ = self.fill().await?,
             }
         }
     }
