@@ -10,8 +10,11 @@ use tokio::time::Instant;
 
 use crate::apply::{Alteration, Batch, Mode, Origin, Planned};
 
-/// About 50,000 ordinary changes. Larger batches gain little, and three are in memory at once.
-const BATCH_BYTES_MAX: usize = 10 << 20;
+/// About 30,000 ordinary changes. Larger batches gain little, and three are in memory at once, each
+/// with its plan.
+const BATCH_BYTES_MAX: usize = 6 << 20;
+/// Planning takes more memory for a narrow change than the change itself.
+const BATCH_CHANGES_MAX: usize = 40_000;
 /// How long a batch waits to fill while the source has a backlog.
 const BACKLOG_WAIT: Duration = Duration::from_millis(50);
 /// How often mere progress through the log is stored. On a shared server each such write is itself
@@ -92,7 +95,9 @@ impl Batcher {
     /// A transaction in pieces gets a target transaction to itself, so its end is never kept waiting.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.changes.weight() >= BATCH_BYTES_MAX || (self.is_in_pieces && self.whole_since.is_some())
+        self.changes.weight() >= BATCH_BYTES_MAX
+            || self.changes.len() >= BATCH_CHANGES_MAX
+            || (self.is_in_pieces && self.whole_since.is_some())
     }
 
     /// When the whole transactions should go, if there are any.
