@@ -17,9 +17,6 @@ use manifests::Manifests;
 use output::{Failure, Format};
 use tailrace_service::LogFormat;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Database replication: a full load, then every change, exactly once.
 #[derive(Parser)]
 #[command(version, after_help = "Exit codes: 0 well, 1 a fault, 2 a bad call or manifest.")]

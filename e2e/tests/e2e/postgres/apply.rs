@@ -87,7 +87,7 @@ async fn fault_07_a_huge_transaction_takes_little_memory_and_appears_at_once() -
     assert_eq!(pair.target.text(digest).await?, pair.source.text(digest).await?);
     // The transaction has 320 MB.
     let peak = tailrace_e2e::peak_memory_bytes(worker.id()?)?;
-    assert!(peak < 256 << 20, "{peak}");
+    assert!(peak < 160 << 20, "{peak}");
     Ok(())
 }
 
