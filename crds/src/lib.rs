@@ -4,22 +4,28 @@
 // Clippy mistakes the printer columns of one resource for repeats.
 #![allow(clippy::duplicated_attributes)]
 
+mod changes;
 mod endpoint;
 mod file;
 mod generate;
+mod load;
 mod location;
 mod pod;
+mod policy;
 mod server;
 mod status;
 mod task;
 mod units;
 
+pub use changes::*;
 pub use endpoint::*;
 pub use file::*;
 pub use generate::*;
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+pub use load::*;
 pub use location::*;
 pub use pod::*;
+pub use policy::*;
 pub use server::*;
 pub use status::*;
 pub use task::*;

@@ -49,6 +49,8 @@ pub enum Phase {
     Pending,
     Loading,
     Replicating,
+    Completed,
+    Stopped,
     Suspended,
     Stalled,
 }
@@ -63,6 +65,12 @@ pub struct ReplicationStatus {
     /// The generation that the worker is running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The id of the request from `tailrace reload` that the worker has seen last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_reload: Option<String>,
+    /// The id of the latest request from `tailrace reload`, or else in spec.reloads, that has begun or run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_reload: Option<String>,
     /// When this report was written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat: Option<Time>,
@@ -89,6 +97,15 @@ pub struct ReplicationStatus {
     pub loaded_rows: i64,
     /// Changes that this worker has applied.
     pub applied_changes: i64,
+    /// Rows that the error policy has logged or ignored since their tables were loaded.
+    #[serde(default)]
+    pub skipped_rows: i64,
+    /// Records that this worker's loads have left out as duplicates.
+    #[serde(default)]
+    pub duplicate_rows: i64,
+    /// Values that this worker has cut to the limit.
+    #[serde(default)]
+    pub cut_values: i64,
     /// Why the task is stalled or retrying.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
@@ -140,7 +157,7 @@ pub struct TablesStatus {
     pub summary: String,
     /// Tables that the patterns select.
     pub selected: i64,
-    /// Tables that are loaded and follow changes.
+    /// Tables that are loaded and, unless changes are disabled, follow them.
     pub replicating: i64,
     /// Tables that cannot go on. The others do.
     pub held: i64,

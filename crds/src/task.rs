@@ -4,7 +4,13 @@ use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{PodSettings, ReplicationStatus, ReplicationTaskStatus, Size};
+use crate::{
+    ChangeSettings, ControlTables, DdlSettings, ErrorSettings, FullLoadSettings, LargeValues, PodSettings,
+    ReplicationStatus, ReplicationTaskStatus, Segments,
+};
+
+/// Holds a [`Reload`] as JSON. `tailrace reload` writes it here, so as not to fight Git over the spec.
+pub const RELOAD_ANNOTATION: &str = "tailrace.dev/reload";
 
 /// Keeps a target in step with a source: a full load, then every change, exactly once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -44,6 +50,8 @@ use crate::{PodSettings, ReplicationStatus, ReplicationTaskStatus, Size};
 #[x_kube(validation = Rule::new("self.sourceRef.name != self.targetRef.name").message("sourceRef and targetRef must name different Endpoints"))]
 #[x_kube(validation = Rule::new("has(self.identity) == has(oldSelf.identity) && (!has(self.identity) || self.identity == oldSelf.identity)").message("identity is immutable; create a new task instead"))]
 #[x_kube(validation = Rule::new("has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)").message("source is immutable; create a new task instead"))]
+#[x_kube(validation = Rule::new("self.fullLoad.enabled || self.changes.enabled").message("fullLoad and changes cannot both be disabled"))]
+#[x_kube(validation = Rule::new("!has(self.changes.startFrom) || !self.fullLoad.enabled").message("changes.startFrom needs fullLoad.enabled: false, since a load has its own starting point"))]
 pub struct ReplicationTaskSpec {
     /// A note for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,9 +71,24 @@ pub struct ReplicationTaskSpec {
     pub source: Option<SourceSettings>,
     /// The tables to replicate.
     pub tables: TableSelection,
+    /// How tables are first filled.
+    #[serde(default)]
+    pub full_load: FullLoadSettings,
     /// How changes are applied.
     #[serde(default)]
     pub changes: ChangeSettings,
+    /// What to do with a row that the target refuses, by class. Each defaults to Stall.
+    #[serde(default)]
+    pub on_error: ErrorSettings,
+    /// What to do with each kind of schema change.
+    #[serde(default)]
+    pub ddl: DdlSettings,
+    /// A limit on large values. By default they are carried whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub large_values: Option<LargeValues>,
+    /// The tables in the target in which the task describes its own work.
+    #[serde(default)]
+    pub control_tables: ControlTables,
     /// Requests to load tables again. Each id runs once. A table stays readable until its rows are
     /// replaced in one transaction.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -84,6 +107,11 @@ pub struct ReplicationTaskSpec {
 }
 
 impl ReplicationTask {
+    /// The request that `tailrace reload` made last.
+    pub fn requested_reload(&self) -> Option<Reload> {
+        serde_json::from_str(self.annotations().get(RELOAD_ANNOTATION)?).ok()
+    }
+
     /// The last report of any worker.
     pub fn report(&self) -> Option<&ReplicationStatus> {
         self.status.as_ref()?.replication.as_ref()
@@ -136,45 +164,32 @@ pub struct TableSelection {
     /// Patterns of the tables to leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
+    /// Settings for single tables, or for several by pattern.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub settings: Vec<TableSettings>,
 }
 
-/// How changes are applied.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ChangeSettings {
-    /// BatchOptimized folds changes by key into set-based statements. Transactional applies every
-    /// change in source order. Both commit whole source transactions only.
-    pub apply_mode: ApplyMode,
-    /// Where open transactions, and the changes of tables that are loading, wait.
-    pub spill: SpillSettings,
-}
-
-impl Default for ChangeSettings {
-    fn default() -> Self {
-        Self { apply_mode: ApplyMode::BatchOptimized, spill: SpillSettings::default() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ApplyMode {
-    BatchOptimized,
-    Transactional,
-}
-
-/// Budgets for changes that cannot be applied yet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct SpillSettings {
-    /// Memory to use before the largest holder goes to disk.
-    pub memory: Size,
-    /// The most disk to use.
-    pub disk: Size,
-}
-
-impl Default for SpillSettings {
-    fn default() -> Self {
-        Self { memory: Size::mebibytes(16), disk: Size::mebibytes(8192) }
-    }
+/// Settings for the tables that a pattern matches. Of several that set a field, the first wins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TableSettings {
+    /// A pattern, as in include.
+    #[serde(rename = "match")]
+    pub pattern: String,
+    /// Tables with a higher number load first. The default is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = -1_000_000, max = 1_000_000))]
+    pub load_order: Option<i32>,
+    /// How the table is divided for its load. By default the source chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segments: Option<Segments>,
+    /// In place of fullLoad.eliminateDuplicates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eliminate_duplicates: Option<bool>,
+    /// In place of the task's largeValues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub large_values: Option<LargeValues>,
 }
 
 /// One request to load tables again.

@@ -51,26 +51,79 @@ spec:
               changes:
                 default:
                   applyMode: BatchOptimized
+                  batch:
+                    maxWait: 50ms
+                    memory: 6Mi
+                    minWait: 0ms
+                  enabled: true
+                  lanes: 1
                   spill:
+                    age: 1m
                     disk: 8Gi
                     memory: 16Mi
+                  transactional:
+                    maxWait: 1s
+                    minChanges: 1
+                    strictOrder: false
                 description: How changes are applied.
                 properties:
                   applyMode:
                     default: BatchOptimized
                     description: |-
                       BatchOptimized folds changes by key into set-based statements. Transactional applies every
-                      change in source order. Both commit whole source transactions only.
+                      change. Both commit whole source transactions only.
                     enum:
                     - BatchOptimized
                     - Transactional
                     type: string
+                  batch:
+                    default:
+                      maxWait: 50ms
+                      memory: 6Mi
+                      minWait: 0ms
+                    description: When a batch goes to the target.
+                    properties:
+                      maxWait:
+                        default: 50ms
+                        description: How long it waits while the source has more to send, unless minWait is longer.
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                      memory:
+                        default: 6Mi
+                        description: A batch of this size goes at once. Three batches are in memory at once, each with its plan.
+                        pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                        type: string
+                      minWait:
+                        default: 0ms
+                        description: In the mode BatchOptimized, how long a batch's first change waits at least.
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                    type: object
+                  enabled:
+                    default: true
+                    description: If false, the task only loads, and then ends as Completed.
+                    type: boolean
+                  lanes:
+                    default: 1
+                    description: |-
+                      How many connections apply changes. With more than one, a reader may see a source transaction
+                      in some tables before others.
+                    format: uint8
+                    maximum: 16.0
+                    minimum: 1.0
+                    type: integer
                   spill:
                     default:
+                      age: 1m
                       disk: 8Gi
                       memory: 16Mi
                     description: Where open transactions, and the changes of tables that are loading, wait.
                     properties:
+                      age:
+                        default: 1m
+                        description: Changes that have waited this long go to disk too.
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
                       disk:
                         default: 8Gi
                         description: The most disk to use.
@@ -82,6 +135,142 @@ spec:
                         pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
                         type: string
                     type: object
+                  startFrom:
+                    description: 'Where changes begin when no table follows the source yet. It needs `fullLoad.enabled: false`.'
+                    nullable: true
+                    properties:
+                      position:
+                        description: Apply what commits after this position, written as the status shows one.
+                        nullable: true
+                        type: string
+                      time:
+                        description: Apply what commits at or after this time, such as 2027-01-04T12:00:00Z.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of position and time
+                      rule: has(self.position) != has(self.time)
+                  transactional:
+                    default:
+                      maxWait: 1s
+                      minChanges: 1
+                      strictOrder: false
+                    description: For the mode Transactional.
+                    properties:
+                      maxWait:
+                        default: 1s
+                        description: How long a commit waits for minChanges.
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                      minChanges:
+                        default: 1
+                        description: A commit waits for this many changes, but no longer than maxWait.
+                        format: uint32
+                        maximum: 1000000000.0
+                        minimum: 1.0
+                        type: integer
+                      strictOrder:
+                        default: false
+                        description: |-
+                          Keep the source's order between rows even where no trigger or constraint of the target can
+                          observe it, as for a target whose own log is read. Each row's changes are always in order.
+                        type: boolean
+                    type: object
+                type: object
+              controlTables:
+                default:
+                  historyTimeslot: 5m
+                description: The tables in the target in which the task describes its own work.
+                properties:
+                  historyTimeslot:
+                    default: 5m
+                    description: How much time a row of attrep_history covers.
+                    pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                    type: string
+                type: object
+              ddl:
+                default:
+                  addColumn: Follow
+                  createTable: Follow
+                  dropColumn: Ignore
+                  dropTable: Ignore
+                  renameColumn: Follow
+                  renameTable: Follow
+                  retypeColumn: Follow
+                  truncateTable: Follow
+                description: What to do with each kind of schema change.
+                properties:
+                  addColumn:
+                    default: Follow
+                    description: Ignore leaves the column out for good.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  approvals:
+                    description: Held changes to follow, by the ids that the status shows.
+                    items:
+                      type: string
+                    type: array
+                  createTable:
+                    default: Follow
+                    description: A new table that the patterns match. Ignore leaves it out.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  dropColumn:
+                    default: Ignore
+                    description: Ignore keeps the column and its values, and no longer writes it.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  dropTable:
+                    default: Ignore
+                    description: Ignore keeps the table and its rows in the target.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  renameColumn:
+                    default: Follow
+                    description: Ignore goes on writing to the column under its old name.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  renameTable:
+                    default: Follow
+                    description: Ignore goes on writing to the table under its old name.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  retypeColumn:
+                    default: Follow
+                    description: Ignore keeps the target's type.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
+                  truncateTable:
+                    default: Follow
+                    description: Ignore keeps the rows.
+                    enum:
+                    - Follow
+                    - Ignore
+                    - Hold
+                    type: string
                 type: object
               deletionPolicy:
                 default: Release
@@ -96,12 +285,193 @@ spec:
                 description: A note for people.
                 nullable: true
                 type: string
+              fullLoad:
+                default:
+                  createIdentities: false
+                  createIndexes: false
+                  eliminateDuplicates: false
+                  enabled: true
+                  ifTableExists: RequireEmpty
+                  keyCreation: AfterLoad
+                description: How tables are first filled.
+                properties:
+                  commitRate:
+                    description: About how many rows a commit holds. By default a commit holds a whole segment.
+                    format: uint32
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  createIdentities:
+                    default: false
+                    description: Create identity columns as such, continuing after the loaded values.
+                    type: boolean
+                  createIndexes:
+                    default: false
+                    description: Also give a table that the task creates the source's other indexes, after its load.
+                    type: boolean
+                  eliminateDuplicates:
+                    default: false
+                    description: Of the records that share a key, load only the first.
+                    type: boolean
+                  enabled:
+                    default: true
+                    description: If false, tables take changes as they stand, and no reload runs.
+                    type: boolean
+                  ifTableExists:
+                    default: RequireEmpty
+                    description: |-
+                      What a first load does with a table that the target has. RequireEmpty refuses one with rows.
+                      DropAndCreate and Truncate destroy its rows. Archive keeps it under a name with a timestamp.
+                      Keep adds to its rows.
+                    enum:
+                    - RequireEmpty
+                    - DropAndCreate
+                    - Truncate
+                    - Archive
+                    - Keep
+                    type: string
+                  keyCreation:
+                    default: AfterLoad
+                    description: When the key of a table that the task creates is built.
+                    enum:
+                    - BeforeLoad
+                    - AfterLoad
+                    type: string
+                  parallelSegments:
+                    description: How many segments, of all tables together, load at once. By default one for each core, from 2 to 8.
+                    format: uint16
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  rowsPerSecond:
+                    description: The most rows to read from the source in a second, over all tables.
+                    format: uint32
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  stopAt:
+                    description: The task goes no further than the earliest of these points, until it is taken off the list.
+                    items:
+                      enum:
+                      - AfterCreatingTables
+                      - BeforeCachedChanges
+                      - AfterCachedChanges
+                      type: string
+                    type: array
+                  tablesAtATime:
+                    description: How many tables load at once. By default, as many as there are segments.
+                    format: uint16
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
               identity:
                 description: Names the task's stored state in the target. By default, namespace/name. Immutable.
                 maxLength: 320
                 minLength: 1
                 nullable: true
                 type: string
+              largeValues:
+                description: A limit on large values. By default they are carried whole.
+                nullable: true
+                properties:
+                  ifLarger:
+                    default: DataError
+                    description: |-
+                      DataError leaves a longer value to onError.dataError. Cut shortens plain text and bytes;
+                      anything with a structure, such as JSON or XML, is still a data error.
+                    enum:
+                    - DataError
+                    - Cut
+                    type: string
+                  maxSize:
+                    description: The most bytes that a value may have.
+                    pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                    type: string
+                required:
+                - maxSize
+                type: object
+              onError:
+                default:
+                  dataError: Stall
+                  deleteConflict: Stall
+                  insertConflict: Stall
+                  tableError: Stall
+                  updateConflict: Stall
+                description: What to do with a row that the target refuses, by class. Each defaults to Stall.
+                properties:
+                  dataError:
+                    default: Stall
+                    description: A value does not fit, or breaks a constraint, in a load or in a change.
+                    enum:
+                    - Stall
+                    - SuspendTable
+                    - Log
+                    - Ignore
+                    type: string
+                  deleteConflict:
+                    default: Stall
+                    description: A delete finds no row.
+                    enum:
+                    - Stall
+                    - SuspendTable
+                    - Log
+                    - Ignore
+                    type: string
+                  escalation:
+                    description: Ends the skipping once a table has had too much of it.
+                    nullable: true
+                    properties:
+                      action:
+                        default: Stall
+                        description: What to do at the next.
+                        enum:
+                        - Stall
+                        - SuspendTable
+                        type: string
+                      after:
+                        description: How many rows of one table may be skipped since it was last loaded.
+                        format: uint32
+                        maximum: 1000000000.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - after
+                    type: object
+                  insertConflict:
+                    default: Stall
+                    description: An insert finds a row with its key. Upsert updates that row.
+                    enum:
+                    - Stall
+                    - SuspendTable
+                    - Log
+                    - Ignore
+                    - Upsert
+                    type: string
+                  tableError:
+                    default: Stall
+                    description: The target's table is missing, lacks a column or may not be written.
+                    enum:
+                    - Stall
+                    - SuspendTable
+                    - Log
+                    - Ignore
+                    type: string
+                  updateConflict:
+                    default: Stall
+                    description: An update finds no row. Upsert inserts it.
+                    enum:
+                    - Stall
+                    - SuspendTable
+                    - Log
+                    - Ignore
+                    - Upsert
+                    type: string
+                type: object
               reloads:
                 description: |-
                   Requests to load tables again. Each id runs once. A table stays readable until its rows are
@@ -179,6 +549,86 @@ spec:
                     items:
                       type: string
                     minItems: 1
+                    type: array
+                  settings:
+                    description: Settings for single tables, or for several by pattern.
+                    items:
+                      description: Settings for the tables that a pattern matches. Of several that set a field, the first wins.
+                      properties:
+                        eliminateDuplicates:
+                          description: In place of fullLoad.eliminateDuplicates.
+                          nullable: true
+                          type: boolean
+                        largeValues:
+                          description: In place of the task's largeValues.
+                          nullable: true
+                          properties:
+                            ifLarger:
+                              default: DataError
+                              description: |-
+                                DataError leaves a longer value to onError.dataError. Cut shortens plain text and bytes;
+                                anything with a structure, such as JSON or XML, is still a data error.
+                              enum:
+                              - DataError
+                              - Cut
+                              type: string
+                            maxSize:
+                              description: The most bytes that a value may have.
+                              pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                              type: string
+                          required:
+                          - maxSize
+                          type: object
+                        loadOrder:
+                          description: Tables with a higher number load first. The default is 0.
+                          format: int32
+                          maximum: 1000000.0
+                          minimum: -1000000.0
+                          nullable: true
+                          type: integer
+                        match:
+                          description: A pattern, as in include.
+                          type: string
+                        segments:
+                          description: How the table is divided for its load. By default the source chooses.
+                          nullable: true
+                          properties:
+                            partitions:
+                              description: 'One segment for each partition. It has no fields: write `partitions: {}`.'
+                              nullable: true
+                              type: object
+                            ranges:
+                              description: By the values of some columns.
+                              nullable: true
+                              properties:
+                                boundaries:
+                                  description: 'Where each further segment begins: for each column, a value as the source spells it.'
+                                  items:
+                                    items:
+                                      type: string
+                                    type: array
+                                  maxItems: 1024
+                                  minItems: 1
+                                  type: array
+                                columns:
+                                  description: The columns, the most significant first.
+                                  items:
+                                    type: string
+                                  maxItems: 16
+                                  minItems: 1
+                                  type: array
+                              required:
+                              - boundaries
+                              - columns
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of ranges and partitions
+                            rule: has(self.ranges) != has(self.partitions)
+                      required:
+                      - match
+                      type: object
+                    maxItems: 1000
                     type: array
                 required:
                 - include
@@ -675,6 +1125,10 @@ spec:
               rule: has(self.identity) == has(oldSelf.identity) && (!has(self.identity) || self.identity == oldSelf.identity)
             - message: source is immutable; create a new task instead
               rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
+            - message: fullLoad and changes cannot both be disabled
+              rule: self.fullLoad.enabled || self.changes.enabled
+            - message: 'changes.startFrom needs fullLoad.enabled: false, since a load has its own starting point'
+              rule: '!has(self.changes.startFrom) || !self.fullLoad.enabled'
           status:
             default:
               observedGeneration: -1
@@ -725,6 +1179,8 @@ spec:
                 - Pending
                 - Loading
                 - Replicating
+                - Completed
+                - Stopped
                 - Suspended
                 - Stalled
                 - null
@@ -757,6 +1213,16 @@ spec:
                     required:
                     - position
                     type: object
+                  cutValues:
+                    default: 0
+                    description: Values that this worker has cut to the limit.
+                    format: int64
+                    type: integer
+                  duplicateRows:
+                    default: 0
+                    description: Records that this worker's loads have left out as duplicates.
+                    format: int64
+                    type: integer
                   epoch:
                     description: How many workers have claimed the task so far.
                     format: int64
@@ -807,6 +1273,10 @@ spec:
                     - source
                     - total
                     type: object
+                  lastReload:
+                    description: The id of the latest request from `tailrace reload`, or else in spec.reloads, that has begun or run.
+                    nullable: true
+                    type: string
                   loadedRows:
                     description: Rows that this worker has loaded.
                     format: int64
@@ -820,12 +1290,18 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  observedReload:
+                    description: The id of the request from `tailrace reload` that the worker has seen last.
+                    nullable: true
+                    type: string
                   phase:
                     description: What the worker is doing.
                     enum:
                     - Pending
                     - Loading
                     - Replicating
+                    - Completed
+                    - Stopped
                     - Suspended
                     - Stalled
                     type: string
@@ -841,6 +1317,11 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  skippedRows:
+                    default: 0
+                    description: Rows that the error policy has logged or ignored since their tables were loaded.
+                    format: int64
+                    type: integer
                   tables:
                     description: The selected tables.
                     properties:
@@ -849,7 +1330,7 @@ spec:
                         format: int64
                         type: integer
                       replicating:
-                        description: Tables that are loaded and follow changes.
+                        description: Tables that are loaded and, unless changes are disabled, follow them.
                         format: int64
                         type: integer
                       selected:

@@ -119,6 +119,9 @@ impl Reconciler<'_> {
             Err(problem) => return self.report(&standing::stalled(&problem), self.current_pod()).await,
         };
         let Some(name) = self.current_pod() else { return self.appoint_successor().await };
+        if let Some(outlook) = standing::at_rest(self.task, name) {
+            return self.report(&outlook, Some(name)).await;
+        }
         let Some(pod) = pods::find(self.context, &self.caches.pods, self.task, name).await? else {
             // A name that has been used is never used again: its process may still be running.
             let has_run = self.task.report().is_some_and(|report| report.pod.as_ref() == Some(name));

@@ -45,7 +45,7 @@ pub fn of_worker(task: &ReplicationTask, pod: &Pod) -> Outlook {
             "read its log and check its node; deleting the pod is safe, and starts another",
         )),
         None => starting(&name),
-        Some(report) if report.observed_generation != task.metadata.generation && !report.is_fenced() => (
+        Some(report) if !is_current(task, report) && !report.is_fenced() => (
             Phase::Pending,
             Standing::new(Health::Reconciling, "Updating", "the worker is taking up the new manifest"),
         ),
@@ -53,18 +53,34 @@ pub fn of_worker(task: &ReplicationTask, pod: &Pod) -> Outlook {
     }
 }
 
+fn is_current(task: &ReplicationTask, report: &ReplicationStatus) -> bool {
+    report.observed_generation == task.metadata.generation
+        && report.observed_reload == task.requested_reload().map(|reload| reload.id)
+}
+
+/// The outlook of a task whose worker has done all that the manifest lets it.
+pub fn at_rest(task: &ReplicationTask, pod: &String) -> Option<Outlook> {
+    let report =
+        task.report().filter(|report| report.pod.as_ref() == Some(pod) && is_current(task, report))?;
+    matches!(report.phase, Phase::Completed | Phase::Stopped).then(|| (report.phase, of_report(report)))
+}
+
 fn of_report(report: &ReplicationStatus) -> Standing {
     let health = match report.phase {
-        Phase::Replicating => Health::Ready,
+        Phase::Replicating | Phase::Completed => Health::Ready,
         Phase::Pending | Phase::Loading => Health::Reconciling,
         Phase::Stalled => Health::Stalled,
-        Phase::Suspended => Health::AtRest,
+        Phase::Suspended | Phase::Stopped => Health::AtRest,
     };
     let problem = report.error.as_ref().or(report.tables.troubled.first().map(|table| &table.error));
     match (problem, report.phase) {
         (Some(problem), _) => Standing::of(health, problem),
         (None, Phase::Replicating) => {
             Standing::new(health, "Replicating", "every table is loaded and follows its changes")
+        }
+        (None, Phase::Completed) => Standing::new(health, "Completed", "every table is loaded"),
+        (None, Phase::Stopped) => {
+            Standing::new(health, "Stopped", "take the point off spec.fullLoad.stopAt to go on")
         }
         (None, Phase::Loading) => {
             Standing::new(health, "Loading", format!("{} tables are loaded", report.tables.summary))

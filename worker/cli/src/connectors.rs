@@ -49,9 +49,7 @@ impl Site {
         let (system, environment) = (self.system()?, &*self.environment);
         let postgres = task.source.as_ref().and_then(|source| source.postgres.as_ref());
         match system {
-            System::Postgres(server) => {
-                tailrace_postgres::source(server, postgres, target, environment).await
-            }
+            System::Postgres(server) => tailrace_postgres::source(server, task, target, environment).await,
             _ if postgres.is_some() => Err(Error::setup(
                 "wrong-settings",
                 "it is not PostgreSQL",

@@ -3,11 +3,13 @@
 mod check;
 mod connectors;
 mod demo;
+mod exceptions;
 mod infer;
 mod manifests;
 mod output;
 mod pod;
 mod progress;
+mod reload;
 mod run;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
@@ -48,6 +50,16 @@ enum Command {
     },
     /// Test connections, settings, privileges and tables, and print what mends each lack
     Check(Input),
+    /// Load tables again; each stays readable until its rows are replaced
+    Reload(reload::Reload),
+    /// List the rows that the error policy has logged, or mend them
+    Exceptions {
+        #[command(flatten)]
+        input: Input,
+        /// Read those rows from the source again, and run the task until it has caught up
+        #[arg(long)]
+        replay: bool,
+    },
     /// Drop what a task created at its source, and keep the target's data
     Release(Input),
     /// Print a definition of the tables in some files, to start a file Endpoint from
@@ -90,7 +102,7 @@ fn main() -> ExitCode {
 async fn dispatch(command: Command, format: Format) -> Result<(), Failure> {
     match command {
         Command::Run { input, until_caught_up, listen } => {
-            let report = run::run(input.open()?, until_caught_up, listen).await?;
+            let report = run::run(input.open()?, run::options(until_caught_up), listen).await?;
             format.print(&report, &run::summary(&report))
         }
         Command::Demo { folder } => demo::demo(&folder, format).await,
@@ -105,6 +117,8 @@ async fn dispatch(command: Command, format: Format) -> Result<(), Failure> {
             };
             format.print(&serde_json::json!({ "released": released }), text)
         }
+        Command::Reload(reload) => reload.run(format).await,
+        Command::Exceptions { input, replay } => exceptions::run(&input, replay, format).await,
         Command::Pod => pod::run().await,
     }
 }

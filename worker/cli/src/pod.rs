@@ -54,7 +54,7 @@ async fn replicate(assignment: TaskAssignment, stop: &CancellationToken) -> Resu
     let Some(task) = stop.run_until_cancelled(membership.follow_task()).await else { return Ok(()) };
     let connectors =
         Arc::new(connectors(&task.borrow(), assignment.source, assignment.target, Some(membership.clone())));
-    let options = Options { until_caught_up: false, scratch: std::env::temp_dir() };
+    let options = Options { until_caught_up: false, replay_exceptions: false, scratch: std::env::temp_dir() };
     let worker = Worker::new(task.clone(), connectors.clone(), options);
     let monitor = worker.monitor();
     let refresh = move || drop(monitor.report());

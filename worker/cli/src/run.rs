@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use tailrace_crds::ReplicationStatus;
+use tailrace_crds::{Phase, ReplicationStatus};
 use tailrace_engine::{Options, Worker};
 use tailrace_model::{Error, Problem};
 use tokio::sync::watch;
@@ -11,14 +11,14 @@ use crate::{connectors::LocalTask, output::Failure, progress};
 
 pub async fn run(
     local: LocalTask,
-    until_caught_up: bool,
+    options: Options,
     listen: Option<SocketAddr>,
 ) -> Result<ReplicationStatus, Failure> {
     if local.task.spec.suspend {
         return Err(Error::setup("suspended", "the task is suspended", "set spec.suspend to false").into());
     }
     let stop = tailrace_service::stop_signal()?;
-    let options = Options { until_caught_up, scratch: std::env::temp_dir() };
+    let until_caught_up = options.until_caught_up;
     let worker = Worker::new(watch::channel(local.task).1, Arc::new(local.connectors), options);
     let monitor = worker.monitor();
     let scraped = monitor.clone();
@@ -37,10 +37,26 @@ pub async fn run(
     Ok(monitor.report())
 }
 
+pub fn options(until_caught_up: bool) -> Options {
+    Options { until_caught_up, replay_exceptions: false, scratch: std::env::temp_dir() }
+}
+
 pub fn summary(report: &ReplicationStatus) -> String {
-    let checkpoint = report.checkpoint.as_ref().map_or("none", |checkpoint| &checkpoint.position);
-    format!(
-        "Tables: {}. Rows loaded: {}. Changes applied: {}. Checkpoint: {checkpoint}.",
+    let mut text = format!(
+        "Tables: {}. Rows loaded: {}. Changes applied: {}.",
         report.tables.summary, report.loaded_rows, report.applied_changes
-    )
+    );
+    let counts = [
+        ("Rows skipped", report.skipped_rows),
+        ("Duplicates left out", report.duplicate_rows),
+        ("Values cut", report.cut_values),
+    ];
+    text.extend(
+        counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!(" {what}: {count}.")),
+    );
+    text.extend(report.checkpoint.iter().map(|checkpoint| format!(" Checkpoint: {}.", checkpoint.position)));
+    if matches!(report.phase, Phase::Completed | Phase::Stopped) {
+        text += &format!(" The task is {:?}.", report.phase);
+    }
+    text
 }

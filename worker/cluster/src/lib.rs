@@ -1,11 +1,13 @@
 //! The worker's side of Kubernetes: following its task, writing its status, and its mounted files.
 
+mod commands;
 mod membership;
 mod mounts;
 mod reporter;
 
 use std::time::Duration;
 
+pub use commands::request_reload;
 pub use membership::Membership;
 pub use mounts::Mounts;
 use tailrace_crds::{DeletionPolicy, ReplicationTask};
@@ -16,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 /// Within the pod's grace period.
 const FAREWELL: Duration = Duration::from_secs(20);
 
-/// Runs the worker until the pod is stopped or another has its place.
+/// Runs the worker until its task needs no more of it, or the pod is stopped.
 pub async fn serve(
     membership: &Membership,
     mut task: watch::Receiver<ReplicationTask>,
@@ -28,9 +30,9 @@ pub async fn serve(
     let work = async {
         if let Err(error) = worker.run().await {
             tracing::error!("{error}");
+            // A fenced worker stays up, stalled. If it ended, it would be restarted and claim again.
+            std::future::pending::<()>().await;
         }
-        // A fenced worker stays up, stalled. If it ended, it would be restarted and claim again.
-        std::future::pending::<()>().await;
     };
     let is_over =
         |task: &ReplicationTask| !membership.is_current(task) || task.metadata.deletion_timestamp.is_some();

@@ -66,6 +66,7 @@ fn is_news(old: &ReplicationStatus, new: &ReplicationStatus) -> bool {
         (
             report.phase,
             report.observed_generation,
+            report.observed_reload.clone(),
             report.installation.clone(),
             report.manual_release.is_some(),
             report.tables.held,

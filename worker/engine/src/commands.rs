@@ -1,11 +1,11 @@
-//! What is done to a task outside a run: checking it and releasing its source.
+//! What is done to a task outside a run: checking it, listing its exceptions, releasing its source.
 
 use tailrace_crds::ReplicationTask;
 use tailrace_model::{Claim, Findings, Result, TaskKey};
 
 use crate::{
+    journal::{Exception, Journal},
     start::{new_fence, read_state},
-    state::TablePhase,
     survey::Surveyor,
     worker::Connect,
 };
@@ -36,10 +36,7 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
                 Surveyor { source, target, spec: &task.spec, state, settled: &[].into() }.survey().await?;
             let mut planned = state.without_notes();
             survey.updates.into_iter().for_each(|update| planned.apply(update));
-            let suspended = planned.tables.into_values().filter_map(|table| match table.phase {
-                TablePhase::Suspended { problem } => Some(problem),
-                _ => None,
-            });
+            let suspended = planned.tables.values().filter_map(|table| table.phase.problem().cloned());
             let refused = survey.refused.into_values().map(|(_, problem)| problem);
             Ok(Findings { faults: refused.chain(suspended).collect(), warnings: survey.warnings })
         };
@@ -78,4 +75,13 @@ pub async fn release(
         error
     })?;
     Ok(true)
+}
+
+/// The oldest rows that the error policy has logged. Changes nothing.
+pub async fn exceptions(task: &ReplicationTask, connect: &dyn Connect) -> Result<Vec<Exception>> {
+    let target = connect.target().await?;
+    match Journal::new(&*target, &task.identity()) {
+        Some(journal) => journal.exceptions(&*target).await,
+        None => Ok(Vec::new()),
+    }
 }

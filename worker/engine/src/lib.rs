@@ -10,12 +10,17 @@
 
 mod apply;
 mod commands;
+mod course;
 mod failpoint;
+mod journal;
+mod limit;
 mod load;
+mod mapping;
 mod metrics;
 mod monitor;
 mod notices;
 mod patterns;
+mod repair;
 mod route;
 mod schema;
 mod session;
@@ -31,8 +36,9 @@ mod testing;
 mod watcher;
 mod worker;
 
-pub use commands::{check, release};
+pub use commands::{check, exceptions, release};
 pub use failpoint::FAIL_POINTS;
+pub use journal::Exception;
 pub use monitor::{Monitor, TableProgress};
 pub use notices::Notices;
 pub use worker::{Connect, Options, Worker};

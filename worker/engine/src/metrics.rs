@@ -12,6 +12,10 @@ pub(crate) struct Metrics {
     pub loaded_rows: IntCounter,
     pub loaded_bytes: IntCounter,
     pub applied_changes: IntCounter,
+    pub skipped_rows: IntCounterVec,
+    pub upserted_rows: IntCounter,
+    pub duplicate_rows: IntCounter,
+    pub cut_values: IntCounter,
     pub batch_seconds: Histogram,
     pub replayed_batches: IntCounter,
     pub lag_seconds: GaugeVec,
@@ -30,6 +34,20 @@ fn register() -> prometheus::Result<Metrics> {
         loaded_rows: register_int_counter!("tailrace_loaded_rows_total", "Rows read by full loads.")?,
         loaded_bytes: register_int_counter!("tailrace_loaded_bytes_total", "Bytes read by full loads.")?,
         applied_changes: register_int_counter!("tailrace_applied_changes_total", "Source changes applied.")?,
+        skipped_rows: register_int_counter_vec!(
+            "tailrace_skipped_rows_total",
+            "Rows that the error policy skipped.",
+            &["action"]
+        )?,
+        upserted_rows: register_int_counter!(
+            "tailrace_upserted_rows_total",
+            "Conflicts that an upsert settled."
+        )?,
+        duplicate_rows: register_int_counter!(
+            "tailrace_duplicate_rows_total",
+            "Duplicates left out of loads."
+        )?,
+        cut_values: register_int_counter!("tailrace_cut_values_total", "Values cut to the limit.")?,
         batch_seconds: register_histogram!(
             "tailrace_batch_duration_seconds",
             "Time to write and commit a batch.",

@@ -7,7 +7,9 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use tailrace_crds::{CheckpointStatus, LagStatus, Phase, ReplicationStatus, TablesStatus, TroubledTable};
+use tailrace_crds::{
+    CheckpointStatus, LagStatus, Phase, ReplicationStatus, ReplicationTask, TablesStatus, TroubledTable,
+};
 use tailrace_model::{
     Error, Health, Kind, Position, Problem, Rows, Source, Table, TableId, TableName, TaskKey,
 };
@@ -15,6 +17,8 @@ use tokio::sync::watch;
 
 use crate::{
     apply::Batch,
+    course::Ending,
+    journal::{Record, Standing},
     metrics::METRICS,
     state::{TablePhase, TaskState},
     survey::Survey,
@@ -30,6 +34,14 @@ pub struct Monitor(Arc<Mutex<Observed>>);
 #[derive(Default)]
 struct Observed {
     generation: Option<i64>,
+    reload: Option<String>,
+    /// The ids of all requests, the latest last.
+    reloads: Vec<String>,
+    /// Completed or Stopped.
+    rest: Option<Phase>,
+    pending_changes: usize,
+    /// Changes are enabled, so that there is a checkpoint to show.
+    follows: bool,
     epoch: Option<i64>,
     state: Option<watch::Receiver<TaskState>>,
     /// Weak, so that a failed session's connections close.
@@ -91,6 +103,7 @@ impl Monitor {
         let phase = match &observed.error {
             Some(error) if error.kind != Kind::Transient => Phase::Stalled,
             None if tables.held > 0 && tables.replicating + tables.held == tables.selected => Phase::Stalled,
+            None if let Some(rest) = observed.rest => rest,
             None if observed.is_flowing && tables.replicating == tables.selected => Phase::Replicating,
             _ if tables.replicating + tables.held < tables.selected => Phase::Loading,
             _ => Phase::Pending,
@@ -104,10 +117,21 @@ impl Monitor {
         {
             METRICS.tables.with_label_values(&[state]).set(count);
         }
-        let checkpoint = observed.checkpoint();
+        let (checkpoint, (skipped, skip_warning)) = (observed.checkpoint(), observed.skipped());
         ReplicationStatus {
             observed_generation: observed.generation,
+            last_reload: observed
+                .state
+                .as_ref()
+                .and_then(|state| {
+                    observed.reloads.iter().rfind(|id| state.borrow().reloads_done.contains(*id))
+                })
+                .cloned(),
+            observed_reload: observed.reload.clone(),
             phase,
+            skipped_rows: skipped as i64,
+            duplicate_rows: METRICS.duplicate_rows.get() as i64,
+            cut_values: METRICS.cut_values.get() as i64,
             epoch: observed.epoch,
             installation: observed.state.as_ref().and_then(|state| state.borrow().installation.clone()),
             lag: checkpoint.as_ref().map(|_| LagStatus {
@@ -121,9 +145,9 @@ impl Monitor {
             loaded_rows: observed.loaded_rows as i64,
             applied_changes: observed.applied_changes as i64,
             error: observed.error.as_ref().map(|error| Problem::clone(&error.problem)),
-            warnings: observed
-                .survey_warnings
+            warnings: skip_warning
                 .iter()
+                .chain(&observed.survey_warnings)
                 .chain(&observed.health.warnings)
                 .take(TROUBLED_TABLES_MAX)
                 .cloned()
@@ -138,14 +162,50 @@ impl Monitor {
         Some(Error { kind: Kind::Setup, problem: Box::new(troubled.error) })
     }
 
-    pub(crate) fn observed(&self, generation: Option<i64>) {
-        self.lock().generation = generation;
+    /// The row for the control table of statuses.
+    pub(crate) fn standing(&self) -> Record {
+        let (report, observed) = (self.report(), self.lock());
+        let restart = observed
+            .state
+            .as_ref()
+            .and_then(|state| state.borrow().checkpoint)
+            .map(|checkpoint| checkpoint.restart);
+        let tail = restart
+            .zip(observed.source.as_ref().and_then(Weak::upgrade))
+            .map(|(restart, source)| source.show(restart));
+        Record::Status(Box::new(Standing { report, tail, pending_changes: observed.pending_changes }))
+    }
+
+    pub(crate) fn observed(&self, task: &ReplicationTask) {
+        let mut observed = self.lock();
+        observed.reloads = task
+            .spec
+            .reloads
+            .iter()
+            .cloned()
+            .chain(task.requested_reload())
+            .map(|reload| reload.id)
+            .collect();
+        observed.follows = task.spec.changes.enabled;
+        (observed.generation, observed.reload) =
+            (task.metadata.generation, task.requested_reload().map(|reload| reload.id));
+    }
+
+    pub(crate) fn ended(&self, ending: Ending) {
+        if let Ending::Rest(phase) = ending {
+            let mut observed = self.lock();
+            (observed.rest, observed.error) = (Some(phase), None);
+        }
+    }
+
+    pub(crate) fn batching(&self, changes: usize) {
+        self.lock().pending_changes = changes;
     }
 
     /// What was true of the old manifest says nothing about the new one.
     pub(crate) fn edited(&self) {
         let mut observed = self.lock();
-        (observed.is_flowing, observed.error) = (false, None);
+        (observed.is_flowing, observed.error, observed.rest) = (false, None, None);
     }
 
     pub(crate) fn claimed(&self, epoch: i64) {
@@ -192,7 +252,7 @@ impl Monitor {
     pub(crate) fn failed(&self, error: &Error) -> bool {
         METRICS.errors.with_label_values(&[&error.problem.code]).inc();
         let mut observed = self.lock();
-        observed.is_flowing = false;
+        (observed.is_flowing, observed.rest) = (false, None);
         observed.error.replace(error.clone()).as_ref() != Some(error)
     }
 
@@ -231,7 +291,8 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn applied(&self, batch: &Batch) {
+    /// Returns how long its first transaction took from the source to the target.
+    pub(crate) fn applied(&self, batch: &Batch) -> Duration {
         let count = (batch.changes.len() - batch.alterations.len()) as u64;
         METRICS.applied_changes.inc_by(count);
         let mut observed = self.lock();
@@ -239,6 +300,8 @@ impl Monitor {
         if let Some(delay) = &mut observed.delay {
             delay.applied.get_or_insert_with(SystemTime::now);
         }
+        let (source, apply) = observed.lag();
+        source + apply
     }
 }
 
@@ -251,13 +314,15 @@ impl Observed {
         for (id, table) in state.iter().flat_map(|state| &state.tables) {
             let name = &table.definition.name;
             match &table.phase {
-                TablePhase::Retired => continue,
-                TablePhase::Streaming { .. } => tables.replicating += 1,
-                TablePhase::Suspended { problem } => troubled.push((name, problem)),
+                TablePhase::Retired | TablePhase::Dropped => continue,
+                TablePhase::Streaming { .. } | TablePhase::Loaded => tables.replicating += 1,
+                TablePhase::Suspended { problem } | TablePhase::Held { problem, .. } => {
+                    troubled.push((name, problem))
+                }
                 TablePhase::Loading { .. } => {
                     troubled.extend(self.failed_loads.get(id).map(|problem| (name, problem)))
                 }
-                TablePhase::CatchingUp { .. } => {}
+                TablePhase::CatchingUp(_) => {}
             }
             tables.selected += 1;
         }
@@ -269,9 +334,28 @@ impl Observed {
         tables
     }
 
+    fn skipped(&self) -> (u64, Option<Problem>) {
+        let state = self.state.as_ref().map(watch::Receiver::borrow);
+        let tables =
+            || state.iter().flat_map(|state| state.tables.values()).filter(|table| table.skipped > 0);
+        let total = tables().map(|table| table.skipped).sum();
+        let warning = tables().max_by_key(|table| table.skipped).map(|worst| {
+            let message = format!(
+                "rows skipped by spec.onError: {total}, of which {} in table {}",
+                worst.skipped, worst.definition.name
+            );
+            Problem::new(
+                "rows-skipped",
+                message,
+                "see `tailrace exceptions` for those that were logged, or reload the tables",
+            )
+        });
+        (total, warning)
+    }
+
     /// Only a source can spell a position, so the last spelling is kept for while there is none.
     fn checkpoint(&mut self) -> Option<CheckpointStatus> {
-        let checkpoint = self.state.as_ref()?.borrow().checkpoint?;
+        let checkpoint = self.state.as_ref()?.borrow().checkpoint.filter(|_| self.follows)?;
         if self.shown.as_ref().is_none_or(|(position, _)| *position != checkpoint.position)
             && let Some(source) = self.source.as_ref().and_then(Weak::upgrade)
         {

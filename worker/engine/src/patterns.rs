@@ -1,7 +1,7 @@
 //! Table patterns: `schema.table` globs with `*` and `?`, and `\` to escape.
 
 use regex::RegexSet;
-use tailrace_crds::TableSelection;
+use tailrace_crds::TableSettings;
 use tailrace_model::{Error, Result, TableName};
 
 /// Stands between schema and name, so that a dot inside either is only a character.
@@ -71,12 +71,34 @@ pub(crate) struct Selector {
 }
 
 impl Selector {
-    pub fn new(selection: &TableSelection) -> Result<Self> {
-        Ok(Self { include: Patterns::new(&selection.include)?, exclude: Patterns::new(&selection.exclude)? })
+    pub fn new(include: &[String], exclude: &[String]) -> Result<Self> {
+        Ok(Self { include: Patterns::new(include)?, exclude: Patterns::new(exclude)? })
     }
 
     pub fn selects(&self, table: &TableName) -> bool {
         self.include.matches(table) && !self.exclude.matches(table)
+    }
+}
+
+/// The entries of `spec.tables.settings`.
+pub(crate) struct PerTable {
+    pub patterns: Patterns,
+    entries: Vec<TableSettings>,
+}
+
+impl PerTable {
+    pub fn new(entries: &[TableSettings]) -> Result<Self> {
+        let patterns: Vec<_> = entries.iter().map(|entry| entry.pattern.clone()).collect();
+        Ok(Self { patterns: Patterns::new(&patterns)?, entries: entries.to_vec() })
+    }
+
+    /// A field of the first entry that matches the table and sets it.
+    pub fn get<'a, T>(
+        &'a self,
+        table: &TableName,
+        field: impl Fn(&'a TableSettings) -> Option<T>,
+    ) -> Option<T> {
+        self.patterns.set.matches(&subject(table)).iter().find_map(|index| field(&self.entries[index]))
     }
 }
 

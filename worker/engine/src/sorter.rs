@@ -11,7 +11,7 @@ use tailrace_model::{
     queue::{Receiver, Sender, Weight},
 };
 
-use crate::spool::{Spool, Spools};
+use crate::spool::{Spool, Spools, aged};
 
 /// How much of a committed transaction is handed on at a time.
 const RUN_BYTES_MAX: usize = 256 << 10;
@@ -42,10 +42,12 @@ impl Sorter {
         capture: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let sorted = async {
-            while let Some(event) = events.recv().await {
-                self.accept(event).await?;
+            loop {
+                tokio::select! {
+                event = events.recv() => match event { Some(event) => self.accept(event).await?, None => return capture.await },
+                () = aged(self.spools.due()) => self.spools.fit().map_err(|(_, error)| error)?,
+                }
             }
-            capture.await
         };
         match sorted.await {
             Ok(()) => Ok(()),
@@ -122,7 +124,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use rand::{RngExt, SeedableRng, rngs::StdRng};
-    use tailrace_crds::Size;
+    use tailrace_crds::{Size, SpillSettings};
     use tailrace_model::queue;
 
     use super::*;
@@ -179,7 +181,10 @@ mod tests {
             sender.send(event).await?;
         }
         drop(sender);
-        let spools = Spools::new(Spill::new(std::env::temp_dir(), disk)?, memory_bytes);
+        let spools = Spools::new(
+            Spill::new(std::env::temp_dir(), disk)?,
+            &SpillSettings { memory: Size(memory_bytes as u64), ..Default::default() },
+        );
         Sorter::new(spools, output).run(input, async { Ok(()) }).await?;
         let mut outcome = Outcome::new();
         while let Some(changes) = sorted.recv().await.transpose()? {

@@ -1,8 +1,14 @@
 //! Changes that wait, by key, under one memory budget. Past it, the largest holders go to disk.
 
-use std::{cmp::Reverse, hash::Hash, sync::Arc};
+use std::{
+    cmp::Reverse,
+    hash::Hash,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
+use tailrace_crds::SpillSettings;
 use tailrace_model::{Changes, Error, Layout, Result, queue::Weight};
 
 use crate::spill::{Extent, Spill};
@@ -13,6 +19,8 @@ pub(crate) struct Spool {
     segments: Vec<Segment>,
     spilled_len: usize,
     tail: Changes,
+    /// When `tail` got its first change.
+    tail_since: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -54,6 +62,7 @@ impl Spool {
             .map_err(Error::internal)?;
         let extent = Arc::new(spill.write(bytes)?);
         let mut tail = std::mem::take(&mut self.tail);
+        self.tail_since = None;
         self.spilled_len += tail.len();
         self.segments.push(Segment { extent, len: tail.len(), layouts: std::mem::take(tail.layouts_mut()) });
         Ok(())
@@ -65,11 +74,15 @@ pub(crate) struct Spools<K> {
     spill: Arc<Spill>,
     memory_bytes: usize,
     memory_bytes_max: usize,
+    age_max: Duration,
+    /// No tail in memory is older.
+    oldest: Option<Instant>,
 }
 
 impl<K: Clone + Eq + Hash> Spools<K> {
-    pub fn new(spill: Arc<Spill>, memory_bytes_max: usize) -> Self {
-        Self { spools: HashMap::default(), spill, memory_bytes: 0, memory_bytes_max }
+    pub fn new(spill: Arc<Spill>, budget: &SpillSettings) -> Self {
+        let (memory_bytes_max, age_max) = (budget.memory.bytes(), budget.age.duration());
+        Self { spools: HashMap::default(), spill, memory_bytes: 0, memory_bytes_max, age_max, oldest: None }
     }
 
     pub fn get(&self, key: &K) -> Option<&Spool> {
@@ -93,6 +106,7 @@ impl<K: Clone + Eq + Hash> Spools<K> {
         };
         self.memory_bytes -= spool.tail.weight();
         edit(spool);
+        self.oldest.get_or_insert(*spool.tail_since.get_or_insert_with(Instant::now));
         self.memory_bytes += spool.tail.weight();
     }
 
@@ -102,22 +116,38 @@ impl<K: Clone + Eq + Hash> Spools<K> {
         spool
     }
 
+    /// When [`Self::fit`] will find something too old for memory.
+    pub fn due(&self) -> Option<Instant> {
+        self.oldest.map(|oldest| oldest + self.age_max)
+    }
+
     /// Gets back under the budget. The error names the spool that the disk could not take.
     pub fn fit(&mut self) -> Result<(), (K, Error)> {
-        if self.memory_bytes <= self.memory_bytes_max {
+        let is_over = self.memory_bytes > self.memory_bytes_max;
+        if !is_over && self.due().is_none_or(|due| due > Instant::now()) {
             return Ok(());
         }
-        let mut largest_first: Vec<_> = self.spools.iter_mut().collect();
+        let mut largest_first: Vec<_> =
+            self.spools.iter_mut().filter(|(_, spool)| spool.tail_since.is_some()).collect();
         largest_first.sort_unstable_by_key(|(_, spool)| Reverse(spool.tail.weight()));
-        // Going down to half keeps this sort rare when there are many small spools.
         for (key, spool) in largest_first {
-            if self.memory_bytes <= self.memory_bytes_max / 2 {
-                break;
+            // Going down to half keeps this sort rare when there are many small spools.
+            let is_too_large = is_over && self.memory_bytes > self.memory_bytes_max / 2;
+            if is_too_large || spool.tail_since.is_some_and(|since| since.elapsed() >= self.age_max) {
+                let weight = spool.tail.weight();
+                spool.spill(&self.spill).map_err(|error| (key.clone(), error))?;
+                self.memory_bytes -= weight;
             }
-            let weight = spool.tail.weight();
-            spool.spill(&self.spill).map_err(|error| (key.clone(), error))?;
-            self.memory_bytes -= weight;
         }
+        self.oldest = self.spools.values().filter_map(|spool| spool.tail_since).min();
         Ok(())
+    }
+}
+
+/// Ends at the time that [`Spools::due`] gave, if it gave one.
+pub(crate) async fn aged(due: Option<Instant>) {
+    match due {
+        Some(due) => tokio::time::sleep_until(due.into()).await,
+        None => std::future::pending().await,
     }
 }

@@ -11,9 +11,13 @@ use tailrace_model::{
 };
 
 use crate::{
+    course::{Course, Ending},
     failpoint,
+    journal::Journal,
     monitor::Monitor,
-    session::{Ending, Session},
+    patterns::PerTable,
+    repair,
+    session::{Outset, Session},
     state::{Checkpoint, Destination, TablePhase, TaskState, Update},
     store::Store,
     survey::{Survey, Surveyor},
@@ -57,12 +61,12 @@ impl Starter {
         let source = self.connect.source(spec, Some(target.abilities())).await?;
         let (state, survey) = self.claim_and_survey(&*source, &*target, spec).await?;
         let mut writer = target.writer(&self.fence).await?;
-        let store = Store::new(state);
+        let store = Store::new(state, Journal::new(&*target, &self.fence.identity));
         let stored_installation = store.state().installation.clone();
         let installation =
             stored_installation.clone().unwrap_or_else(|| hex::encode(rand::random::<[u8; 6]>()));
         if stored_installation.is_none() {
-            store.commit(&mut *writer, &[], vec![Update::Installation(installation.clone())]).await?;
+            store.commit(&mut *writer, Vec::new(), vec![Update::Installation(installation.clone())]).await?;
         }
         let key = TaskKey { identity: self.fence.identity.clone(), installation };
         let monitor = self.monitor.clone();
@@ -71,10 +75,15 @@ impl Starter {
 
         let run = async {
             let leaving = survey.leaving.clone();
-            let from = self.prepare(&*source, &key, &store, &mut *writer, survey).await?;
+            let from = self.prepare(spec, &*source, &key, &store, &mut *writer, survey).await?;
+            let course = Course::of(spec, &store.state(), self.options.until_caught_up);
+            let replays = self.options.replay_exceptions && course.joins();
+            let repair = if replays { repair::prepare(&*source, &*target, &store).await? } else { None };
             let session = Arc::new(Session {
-                mark: source.now().await?,
+                mark: if spec.changes.enabled { source.now().await? } else { Position(u128::MAX) },
                 spec: spec.clone(),
+                per_table: PerTable::new(&spec.tables.settings)?,
+                course,
                 source: source.clone(),
                 target,
                 fence: self.fence.clone(),
@@ -82,12 +91,14 @@ impl Starter {
                 monitor: monitor.clone(),
                 leaving,
                 activity: Default::default(),
+                coupling: Default::default(),
+                casualties: Default::default(),
             });
-            tracing::info!(from = source.show(from), "capturing changes");
-            let ending = session
-                .clone()
-                .run(from, writer, &self.options.scratch, self.options.until_caught_up)
-                .await?;
+            if course.joins() {
+                tracing::info!(from = source.show(from), "capturing changes");
+            }
+            let ending =
+                session.clone().run(Outset { from, writer, repair, scratch: &self.options.scratch }).await?;
             if session.store.state().position() >= session.mark {
                 self.settled = session.leaving.clone();
             }
@@ -136,6 +147,7 @@ impl Starter {
     /// state describes. Returns where capture starts.
     async fn prepare(
         &self,
+        spec: &ReplicationTaskSpec,
         source: &dyn Source,
         task: &TaskKey,
         store: &Store,
@@ -144,16 +156,21 @@ impl Starter {
     ) -> Result<Position> {
         let Survey { steps, mut updates, .. } = survey;
         let mut planned = store.state().clone();
+        let start_from = spec.changes.start_from.as_ref().filter(|_| planned.resume_position().is_none());
+        let was_following = planned.resume_position().is_some();
         updates.iter().cloned().for_each(|update| planned.apply(update));
         let captured = planned.tables.values().filter(|table| table.phase.is_captured());
         let tables: Vec<_> = captured.map(|table| Table::clone(&table.definition)).collect();
-        let loading =
-            planned.tables.iter().filter(|(_, table)| matches!(table.phase, TablePhase::Loading { .. }));
-        let loading: Vec<_> = loading.map(|(id, _)| id.clone()).collect();
+        let loading: Vec<_> = planned
+            .tables
+            .iter()
+            .filter(|(_, table)| table.phase.is_loading())
+            .map(|(id, _)| id.clone())
+            .collect();
+        let (resume, is_one_off) =
+            (planned.resume_position().filter(|_| was_following), self.options.until_caught_up);
         let begins_a_load =
-            updates.iter().any(|update| matches!(update, Update::Phase(_, TablePhase::Loading { .. })));
-        let resume = planned.resume_position();
-        let is_one_off = self.options.until_caught_up;
+            updates.iter().any(|update| matches!(update, Update::Phase(_, phase) if phase.is_loading()));
         let preparation = Preparation {
             task,
             tables: &tables,
@@ -161,13 +178,19 @@ impl Starter {
             begins_a_load,
             notes: &planned.notes,
             resume,
+            start_from,
             is_one_off,
         };
         let prepared = source.prepare(preparation).await?;
         failpoint::reach("prepared");
+        if !prepared.reloads.is_empty() && !spec.full_load.enabled {
+            let message = "the source has new rows to replace a table's with, but the full load is disabled";
+            return Err(Error::setup("reload-not-run", message, "set spec.fullLoad.enabled to true"));
+        }
         updates.extend(prepared.notes.into_iter().map(Update::Note));
-        let reload = |id| Update::Phase(id, TablePhase::load(Destination::Scratch));
-        updates.extend(prepared.reloads.into_iter().map(reload));
+        updates.extend(
+            prepared.reloads.into_iter().map(|id| Update::Phase(id, TablePhase::load(Destination::Scratch))),
+        );
         if resume.is_none() {
             let position = prepared.start;
             updates.push(Update::Checkpoint(Checkpoint {
@@ -176,9 +199,8 @@ impl Starter {
                 commit_time_micros: None,
             }));
         }
-        if !updates.is_empty() {
-            store.commit(writer, &steps, updates).await?;
-        }
+        let control_tables = store.journal.iter().flat_map(Journal::create_tables);
+        store.commit(writer, control_tables.chain(steps).collect(), updates).await?;
         Ok(prepared.start)
     }
 }

@@ -3,28 +3,43 @@
 use tailrace_model::{Result, Step, Writer};
 use tokio::sync::watch;
 
-use crate::state::{TaskState, Update};
+use crate::{
+    journal::Journal,
+    state::{TaskState, Update},
+};
 
 /// Mirrors what the target has committed. It never runs ahead of it.
-pub(crate) struct Store(watch::Sender<TaskState>);
+pub(crate) struct Store {
+    state: watch::Sender<TaskState>,
+    /// `None` for a target without tables.
+    pub journal: Option<Journal>,
+}
 
 impl Store {
-    pub fn new(state: TaskState) -> Self {
-        Self(watch::Sender::new(state))
+    pub fn new(state: TaskState, journal: Option<Journal>) -> Self {
+        Self { state: watch::Sender::new(state), journal }
     }
 
     pub fn state(&self) -> watch::Ref<'_, TaskState> {
-        self.0.borrow()
+        self.state.borrow()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<TaskState> {
-        self.0.subscribe()
+        self.state.subscribe()
     }
 
-    pub async fn commit(&self, writer: &mut dyn Writer, steps: &[Step], updates: Vec<Update>) -> Result<()> {
+    pub async fn commit(
+        &self,
+        writer: &mut dyn Writer,
+        mut steps: Vec<Step>,
+        updates: Vec<Update>,
+    ) -> Result<()> {
         let keys = self.state().encode(&updates)?;
-        writer.write(steps, Some(&keys)).await?;
-        self.0.send_modify(|state| updates.into_iter().for_each(|update| state.apply(update)));
+        if let Some(journal) = &self.journal {
+            steps.extend(journal.steps(&self.state(), &updates));
+        }
+        writer.write(&steps, Some(&keys)).await?;
+        self.state.send_modify(|state| updates.into_iter().for_each(|update| state.apply(update)));
         Ok(())
     }
 }

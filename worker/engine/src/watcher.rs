@@ -2,31 +2,34 @@
 
 use std::time::Duration;
 
+use tailrace_crds::Phase;
 use tailrace_model::{Kind, Result, Source, TaskKey};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::{
+    apply::Coupling,
+    course::{Course, Ending},
     monitor::Monitor,
-    session::{Activity, Ending, Session},
+    session::{Activity, Session},
     state::{TablePhase, TaskState},
     survey::Surveyor,
 };
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(crate) async fn watch(session: &Session, is_one_off: bool) -> Result<Ending> {
+pub(crate) async fn watch(session: &Session) -> Result<Ending> {
     tokio::select! {
-        ending = await_mark(session, is_one_off) => Ok(ending),
+        ending = await_ending(session) => Ok(ending),
         // A run that is to end takes the tables as it found them.
-        outcome = await_new_tables(session), if !is_one_off => outcome.map(|()| Ending::Restart),
+        outcome = await_new_tables(session), if session.course == Course::Forever => outcome.map(|()| Ending::Restart),
     }
 }
 
-async fn await_mark(session: &Session, is_one_off: bool) -> Ending {
+async fn await_ending(session: &Session) -> Ending {
     let (mut states, mut activities) = (session.store.subscribe(), session.activity.subscribe());
     loop {
         let activity = *activities.borrow_and_update();
-        if let Some(ending) = judge(session, &states.borrow_and_update(), activity, is_one_off) {
+        if let Some(ending) = judge(session, &states.borrow_and_update(), activity) {
             return ending;
         }
         tokio::select! {
@@ -36,19 +39,25 @@ async fn await_mark(session: &Session, is_one_off: bool) -> Ending {
     }
 }
 
-fn judge(session: &Session, state: &TaskState, activity: Activity, is_one_off: bool) -> Option<Ending> {
-    // A new session would cost the loads their snapshot.
-    if activity.is_loading {
-        return None;
-    }
-    let is_loading = |phase: &TablePhase| matches!(phase, TablePhase::Loading { .. });
-    let has_lapsed = state.holding > activity.failed_loads
-        && state.tables.values().filter(|table| is_loading(&table.phase)).count() > activity.failed_loads;
+fn judge(session: &Session, state: &TaskState, activity: Activity) -> Option<Ending> {
+    let at_mark = match session.course {
+        Course::AtOnce(ending) => return Some(ending),
+        // A new session would cost the loads their snapshot.
+        _ if activity.is_loading => return None,
+        Course::AfterLoads(Ending::Restart) if activity.failed_loads > 0 => {
+            return Some(Ending::Rest(Phase::Stopped));
+        }
+        Course::AfterLoads(ending) => return Some(ending),
+        Course::AtMark(ending) => Some(ending),
+        Course::Forever => None,
+    };
+    let holding = || state.tables.values().map(|table| &table.phase).take_while(|_| state.holding > 0);
+    let has_lapsed = holding().filter(|phase| phase.is_loading()).count() > activity.failed_loads;
     let has_reached_mark = state.position() >= session.mark;
     if activity.wants_restart || has_lapsed || (has_reached_mark && !session.leaving.is_empty()) {
         return Some(Ending::Restart);
     }
-    (is_one_off && has_reached_mark && state.holding == activity.failed_loads).then_some(Ending::CaughtUp)
+    at_mark.filter(|_| has_reached_mark && !holding().any(|phase| matches!(phase, TablePhase::CatchingUp(_))))
 }
 
 async fn await_new_tables(session: &Session) -> Result<()> {
@@ -62,7 +71,11 @@ async fn await_new_tables(session: &Session) -> Result<()> {
         let state = session.store.state().without_notes();
         let (source, target) = (&*session.source, &*session.target);
         let surveyor = Surveyor { source, target, spec: &session.spec, state: &state, settled: &[].into() };
-        match surveyor.survey().await {
+        let survey = async {
+            session.coupling.send_replace(Coupling::read(session).await?);
+            surveyor.survey().await
+        };
+        match survey.await {
             Ok(survey) if survey.updates.is_empty() && survey.leaving == session.leaving => {
                 session.monitor.surveyed(&survey)
             }

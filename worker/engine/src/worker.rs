@@ -7,7 +7,7 @@ use tailrace_crds::{ReplicationTask, ReplicationTaskSpec};
 use tailrace_model::{Abilities, Error, Kind, Result, Source, Target};
 use tokio::{sync::watch, time::Instant};
 
-use crate::{monitor::Monitor, session::Ending, start::Starter};
+use crate::{course::Ending, monitor::Monitor, start::Starter};
 
 /// How long a run that is to end waits for a server to come back.
 const ONE_OFF_PATIENCE: Duration = Duration::from_secs(60);
@@ -27,6 +27,8 @@ pub trait Connect: Send + Sync {
 pub struct Options {
     /// End once all that the source had committed at the start is applied, or at a stall.
     pub until_caught_up: bool,
+    /// Mend the rows that logged exceptions concern.
+    pub replay_exceptions: bool,
     /// The folder for the spill file.
     pub scratch: PathBuf,
 }
@@ -50,23 +52,22 @@ impl Worker {
         self.monitor.clone()
     }
 
-    /// Unless the run is to end when caught up, this returns only if the worker is fenced. Dropping
-    /// the future stops it safely: what is not committed is rolled back.
+    /// Returns when the task has caught up and was to end then, is Completed or Stopped, or is fenced.
+    /// Dropping the future stops it safely: what is not committed is rolled back.
     pub async fn run(mut self) -> Result<()> {
         let (mut backoff, mut failing_since) = (Backoff::default(), None);
         loop {
-            let task = self.task.borrow_and_update().clone();
-            self.monitor.observed(task.metadata.generation);
+            let spec = observe(&self.task.borrow_and_update(), &self.monitor);
             let outcome = tokio::select! {
-                outcome = self.starter.run_session(&task.spec) => outcome,
-                () = await_edit(&mut self.task, &task.spec, &self.monitor) => {
-                    self.monitor.edited();
-                    continue;
-                }
+                outcome = self.starter.run_session(&spec) => outcome,
+                () = await_edit(&mut self.task, &spec, &self.monitor) => continue,
             };
             let error = match outcome {
-                Ok(Ending::CaughtUp) => return self.monitor.first_trouble().map_or(Ok(()), Err),
                 Ok(Ending::Restart) => continue,
+                Ok(Ending::CaughtUp | Ending::Rest(_)) => match self.monitor.first_trouble() {
+                    Some(trouble) => trouble,
+                    None => return Ok(()),
+                },
                 Err(error) => with_reload_advice(error),
             };
             if self.monitor.is_flowing() {
@@ -83,10 +84,28 @@ impl Worker {
             }
             tokio::select! {
                 () = tokio::time::sleep(backoff.next()) => {}
-                () = await_edit(&mut self.task, &task.spec, &self.monitor) => self.monitor.edited(),
+                () = await_edit(&mut self.task, &spec, &self.monitor) => {}
             }
         }
     }
+}
+
+/// What the engine reads of a task.
+fn essence(task: &ReplicationTask) -> ReplicationTaskSpec {
+    let mut spec = ReplicationTaskSpec {
+        description: None,
+        suspend: false,
+        deletion_policy: Default::default(),
+        worker: None,
+        ..task.spec.clone()
+    };
+    spec.reloads.extend(task.requested_reload());
+    spec
+}
+
+fn observe(task: &ReplicationTask, monitor: &Monitor) -> ReplicationTaskSpec {
+    monitor.observed(task);
+    essence(task)
 }
 
 /// Returns when the manifest differs from `running` in something that the engine reads.
@@ -95,19 +114,12 @@ async fn await_edit(
     running: &ReplicationTaskSpec,
     monitor: &Monitor,
 ) {
-    let essence = |spec: &ReplicationTaskSpec| ReplicationTaskSpec {
-        description: None,
-        suspend: false,
-        deletion_policy: Default::default(),
-        worker: None,
-        ..spec.clone()
-    };
     while task.changed().await.is_ok() {
         let task = task.borrow();
-        if essence(&task.spec) != essence(running) {
-            return;
+        if essence(&task) != *running {
+            return monitor.edited();
         }
-        monitor.observed(task.metadata.generation);
+        monitor.observed(&task);
     }
     std::future::pending().await
 }

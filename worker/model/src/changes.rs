@@ -244,6 +244,24 @@ impl Changes {
         }
     }
 
+    /// A copy with the same transaction marks, in which `write` pushes what stands for each change.
+    pub fn rewrite<E>(
+        &self,
+        mut write: impl FnMut(Change<'_>, &mut Self) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let mut copy = Self::with_capacity(self.bytes.len());
+        if self.transactions.is_empty() {
+            self.iter().try_for_each(|change| write(change, &mut copy))?;
+        }
+        for transaction in &self.transactions {
+            let changes = copy.len()..copy.len();
+            copy.transactions.push(Transaction { changes, commit: None, ..transaction.clone() });
+            self.range(transaction.changes.clone()).try_for_each(|change| write(change, &mut copy))?;
+            transaction.commit.into_iter().for_each(|commit| copy.commit(commit));
+        }
+        Ok(copy)
+    }
+
     /// Keeps every commit's restart position at or before `limit`.
     pub fn hold_restart(&mut self, limit: Position) {
         for commit in self.transactions.iter_mut().filter_map(|transaction| transaction.commit.as_mut()) {

@@ -12,8 +12,12 @@ pub enum Kind {
     Transient,
     /// A login, privilege, setting or definition that the user must mend.
     Setup,
-    /// A row that cannot be read, converted or stored, or a change that finds the wrong row count.
+    /// A row that cannot be read, converted or stored.
     Data,
+    /// A row whose key or unique value the target has already, or a change that finds no row.
+    Conflict,
+    /// The target's table cannot take any row: it is missing, lacks a column or may not be written.
+    Table,
     /// A snapshot no longer shows its table, which was rewritten or altered. A new one will.
     SnapshotLost,
     /// The source no longer has the changes after the checkpoint. Only a reload closes the gap.
@@ -22,6 +26,13 @@ pub enum Kind {
     Fenced,
     /// A broken invariant of ours.
     Internal,
+}
+
+impl Kind {
+    /// The target has refused what it was given, and is otherwise well.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::Data | Self::Conflict | Self::Table)
+    }
 }
 
 /// The text reaches logs, events and status, so it never holds a secret or a row's value.

@@ -130,6 +130,16 @@ impl Rows {
         self.count == 0
     }
 
+    /// Takes the first `count` rows, or all if there are no more.
+    pub fn split_to(&mut self, count: usize) -> Self {
+        if count >= self.count {
+            return std::mem::take(self);
+        }
+        let bytes = self.iter().take(count).map(|row| row.0.len()).sum();
+        self.count -= count;
+        Self { bytes: self.bytes.split_to(bytes), count }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
         let mut rest = &self.bytes[..];
         (0..self.count).map(move |_| {

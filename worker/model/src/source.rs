@@ -7,10 +7,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tailrace_crds::{Segments, StartFrom};
 use tokio::sync::watch;
 
 use crate::{
-    Changes, Commit, Layout, Note, Position, Problem, Result, Rows, Table, TableId, TableName,
+    Changes, Commit, Extras, Layout, Note, Position, Problem, Result, Rows, Table, TableId, TableName,
     queue::{Sender, Weight},
 };
 
@@ -46,12 +47,15 @@ pub struct Preparation<'a> {
     /// The stored restart position. `None` at the first start, and when every table is about to be
     /// loaded again: whatever log is at hand will then do, and a lost slot is replaced.
     pub resume: Option<Position>,
+    /// Only without `resume`: where the user wants changes to begin. If the log cannot be shown to
+    /// reach that far, it is a [`crate::Kind::Gap`], and nothing is created.
+    pub start_from: Option<&'a StartFrom>,
     /// The run ends once it has caught up, so the input is not still being written.
     pub is_one_off: bool,
 }
 
 pub struct Prepared {
-    /// `resume` if there was one. Otherwise, a position no later than any future snapshot's cut.
+    /// `resume` or `start_from` if there was one. Otherwise, a position no later than any future snapshot's cut.
     pub start: Position,
     /// Stored before capture starts.
     pub notes: Vec<Note>,
@@ -169,6 +173,15 @@ pub trait Source: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part(pub String);
 
+/// The user's wishes for how a table is divided.
+#[derive(Clone, Copy, Default)]
+pub struct Division<'a> {
+    /// A source that cannot divide a table in this way refuses.
+    pub segments: Option<&'a Segments>,
+    /// Resumable parts should have about this many rows.
+    pub rows_per_part: Option<u32>,
+}
+
 pub struct Split {
     /// At least one. Together they hold every row once.
     pub parts: Vec<Part>,
@@ -197,7 +210,13 @@ pub trait Snapshot: Send + Sync {
     /// [`crate::Kind::SnapshotLost`] if it was dropped.
     fn layout(&self, table: &TableId) -> Result<Arc<Layout>>;
 
-    async fn split(&self, table: &TableId) -> Result<Split>;
+    async fn split(&self, table: &TableId, division: Division<'_>) -> Result<Split>;
+
+    /// What a table has besides its columns and key.
+    async fn extras(&self, table: &TableId) -> Result<Extras>;
+
+    /// Whether [`Selection::Keys`] can be read.
+    fn reads_by_key(&self, table: &TableId) -> bool;
 
     /// Sends the selected rows, in batches of a few hundred kilobytes. Several reads run at once.
     /// Fails with [`crate::Kind::SnapshotLost`] rather than send too few.

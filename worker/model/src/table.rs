@@ -72,6 +72,25 @@ pub struct NativeType {
     pub detail: serde_json::Value,
 }
 
+/// What a table has besides its columns and key. Columns are named by their ids.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    /// Without the key's own.
+    pub indexes: Vec<Index>,
+    /// Columns that number their rows by themselves.
+    pub identities: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub name: String,
+    pub is_unique: bool,
+    /// Each column, and whether it descends. Empty if the index is more than that.
+    pub columns: Vec<(u32, bool)>,
+    /// The source's system, and the whole definition in its words, for a target of the same.
+    pub native: Option<(String, String)>,
+}
+
 /// How a column's cells are encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -88,6 +107,22 @@ pub trait Decoder: Send + Sync {
     /// The value is of the column's [`DataType`]. `scratch` is empty, for values that cannot borrow
     /// from `cell`. A value that the type cannot hold exactly is a [`crate::Kind::Data`] error.
     fn decode<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>>;
+
+    /// Whether the column's cells are plain text or plain bytes, which stay valid when they are cut.
+    fn is_plain(&self, column: usize) -> bool;
+}
+
+/// Reads the cells of a layout that has only some of another's columns.
+struct Subset(Arc<dyn Decoder>, Vec<usize>);
+
+impl Decoder for Subset {
+    fn decode<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>> {
+        self.0.decode(self.1[column], cell, scratch)
+    }
+
+    fn is_plain(&self, column: usize) -> bool {
+        self.0.is_plain(self.1[column])
+    }
 }
 
 /// A table at one moment, and how its rows are packed. Rows are converted only when a target of
@@ -131,6 +166,24 @@ impl Layout {
             true,
             self.decoder.clone(),
         )
+    }
+
+    /// The layout of `table`, whose columns are these of this one.
+    pub fn subset(&self, table: Table, columns: &[usize]) -> Arc<Self> {
+        let encodings = columns.iter().map(|column| self.encodings[*column]).collect();
+        let backfill = columns.iter().map(|column| self.backfill[*column].clone()).collect();
+        let decoder = self.decoder.clone().map(|whole| Arc::new(Subset(whole, columns.into())) as _);
+        Self::build(table, encodings, backfill, self.is_scratch, decoder)
+    }
+
+    /// Whether the column's cells stay valid when they are cut.
+    pub fn is_plain(&self, column: usize) -> bool {
+        match (&self.decoder, self.encodings[column]) {
+            (None, _) | (_, Encoding::Neutral) => {
+                matches!(self.table.columns[column].data_type, DataType::String(_) | DataType::Bytes)
+            }
+            (Some(decoder), _) => decoder.is_plain(column),
+        }
     }
 
     fn build(

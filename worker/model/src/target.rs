@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use crate::{Changes, Findings, Layout, Note, Result, Rows, Table, TableName, queue::Receiver};
+use crate::{Changes, Findings, Index, Layout, Note, Result, Rows, Table, TableName, queue::Receiver};
 
 /// A task's stored state. A target gives the keys and values no meaning.
 pub type State = BTreeMap<String, String>;
@@ -69,6 +69,16 @@ pub enum Occupancy {
     Populated,
 }
 
+/// What ties some of the target's tables to the order of changes, and to each other.
+#[derive(Clone, Debug, Default)]
+pub struct Couplings {
+    /// The tables, by index, where a trigger, a foreign key or a second unique key could tell in which
+    /// order different rows were changed.
+    pub observers: Vec<usize>,
+    /// Pairs that a foreign key joins.
+    pub links: Vec<(usize, usize)>,
+}
+
 #[async_trait]
 pub trait Target: Send + Sync {
     fn abilities(&self) -> Abilities;
@@ -81,6 +91,20 @@ pub trait Target: Send + Sync {
 
     /// One answer for each table, in order. Changes nothing.
     async fn inspect(&self, tables: &[Arc<Layout>]) -> Result<Vec<Inspection>>;
+
+    async fn couplings(&self, tables: &[TableName]) -> Result<Couplings>;
+
+    /// A name among our own tables that no source table can have, or `None` for a log.
+    fn control_table(&self, name: &str) -> Option<TableName>;
+
+    /// As text, the first rows in key order of a control table whose first column is `first`. None if
+    /// there is no such table.
+    async fn read_control(
+        &self,
+        table: &Table,
+        first: &str,
+        rows_max: u32,
+    ) -> Result<Vec<Vec<Option<String>>>>;
 
     /// The stored state, or an empty one. Changes and creates nothing.
     async fn state(&self, identity: &str) -> Result<State>;
@@ -99,7 +123,7 @@ pub trait Writer: Send {
     /// Runs the steps in order. With `commit`, it then stores those keys of the state, checks the
     /// fence and commits, durably on return.
     ///
-    /// After a [`crate::Kind::Data`] error, all that *this call* did is undone, what earlier calls
+    /// After a [refusal](crate::Kind::is_refusal), all that *this call* did is undone, what earlier calls
     /// left uncommitted remains, and the writer can be used again. If the commit itself was refused
     /// and took earlier calls with it, the error is of another kind. After any other kind, drop it.
     async fn write(&mut self, steps: &[Step], commit: Option<&[Note]>) -> Result<()>;
@@ -110,11 +134,11 @@ pub trait Writer: Send {
 }
 
 /// Steps name only the layout's columns, so that other columns of a target table keep their values.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Step {
     Net(NetChanges),
     /// Inserts, updates and deletes, each to be applied in this order to exactly one row, or it is
-    /// a [`crate::Kind::Data`] error. Without a key, or with a deferrable one, that is any one row
+    /// a [`crate::Kind::Conflict`]. Without a key, or with a deferrable one, that is any one row
     /// with exactly the old image. A log also finds truncates here, and the transaction marks.
     Ordered(Changes),
     /// Deletes whichever rows have these rows' keys. The table's key may not be built yet.
@@ -127,8 +151,8 @@ pub enum Step {
 
 /// The net effect of many changes on one table: first the deletes, then the updates, then the
 /// inserts. A key appears at most once in each, and no update changes a key. Each delete and update
-/// must find exactly one row, or it is a [`crate::Kind::Data`] error.
-#[derive(Debug)]
+/// must find exactly one row, or it is a [`crate::Kind::Conflict`].
+#[derive(Clone, Debug)]
 pub struct NetChanges {
     pub layout: Arc<Layout>,
     /// Only their keys count. Sorted by key.
@@ -138,15 +162,40 @@ pub struct NetChanges {
     pub inserts: Rows,
 }
 
+impl NetChanges {
+    pub fn inserts(layout: Arc<Layout>, inserts: Rows) -> Self {
+        Self { layout, deletes: Rows::default(), updates: Rows::default(), inserts }
+    }
+}
+
 /// Names are the source's, before [`Target::place`]. All of it is part of the transaction.
 #[derive(Clone, Debug)]
 pub enum Ddl {
     /// Creates the table, with the schema and types that it needs. The key may wait for `BuildKey`.
     CreateTable(Arc<Layout>),
-    /// Drops the table if it exists. Only for one that the task created and has not finished.
+    /// Creates a control table with its key, unless it exists. Other tasks may do so at the same time.
+    EnsureTable(Arc<Layout>),
+    /// Drops the table if it exists.
     DropTable(Arc<Layout>),
     /// Ends the load of a table that the task created.
     BuildKey(Arc<Layout>),
+    /// For a table that the task created. A target may pass over an index that it has no form for.
+    CreateIndex {
+        layout: Arc<Layout>,
+        index: Index,
+    },
+    /// Makes the column number new rows by itself, after the values that it has.
+    CreateIdentity {
+        layout: Arc<Layout>,
+        column: usize,
+    },
+    /// Adds the rows of the table's scratch twin to it, and drops the twin.
+    AppendRows(Arc<Layout>),
+    /// Drops the column, with its values, if the table has it.
+    DropColumn {
+        table: TableName,
+        column: String,
+    },
     /// Removes every row of this table and of no other.
     Truncate(Arc<Layout>),
     /// Makes the table hold exactly the rows of its scratch twin, and drops the twin. The table

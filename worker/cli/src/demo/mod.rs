@@ -31,8 +31,12 @@ const EXAMPLE: [(&str, &str); 5] = embed![
 pub async fn demo(folder: &Path, format: Format) -> Result<(), Failure> {
     write_example(folder)?;
     let manifests = folder.join(MANIFESTS);
-    let report =
-        run::run(Manifests::read(std::slice::from_ref(&manifests))?.into_task(None)?, true, None).await?;
+    let report = run::run(
+        Manifests::read(std::slice::from_ref(&manifests))?.into_task(None)?,
+        run::options(true),
+        None,
+    )
+    .await?;
     let mut text =
         format!("Replicated {} into {}.\n", folder.join("drop").display(), folder.join(DATABASE).display());
     text += &format!("{}\n", run::summary(&report));

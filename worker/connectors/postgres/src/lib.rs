@@ -8,7 +8,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use tailrace_crds::{PostgresSourceSettings, Server};
+use tailrace_crds::{ReplicationTaskSpec, Server};
 use tailrace_model::{Abilities, Environment, Result, Source, Target};
 
 use crate::wire::Dialer;
@@ -22,13 +22,16 @@ const CONTROL_SCHEMA: &str = "tailrace";
 /// `target` tells which encodings pass through. It is `None` where nothing will be read.
 pub async fn source(
     server: &Server,
-    settings: Option<&PostgresSourceSettings>,
+    task: &ReplicationTaskSpec,
     target: Option<Abilities>,
     env: &dyn Environment,
 ) -> Result<Arc<dyn Source>> {
     let is_native = target.is_none_or(|target| target.native_system == Some(SYSTEM));
-    let settings = settings.cloned().unwrap_or_default();
-    Ok(Arc::new(source::PostgresSource::open(Dialer::new(server, env)?, settings, is_native).await?))
+    let settings = task.source.as_ref().and_then(|source| source.postgres.clone()).unwrap_or_default();
+    Ok(Arc::new(
+        source::PostgresSource::open(Dialer::new(server, env)?, settings, is_native, task.changes.enabled)
+            .await?,
+    ))
 }
 
 pub async fn target(server: &Server, env: &dyn Environment) -> Result<Arc<dyn Target>> {

@@ -1,19 +1,23 @@
 //! PostgreSQL as a source: snapshots from temporary slots, and changes from pgoutput.
 
+mod binary;
 mod capture;
 mod catalog;
 mod check;
 mod decoder;
 mod evidence;
+mod extras;
 mod lsn;
 mod matching;
 mod pgoutput;
 mod publication;
 mod relations;
+mod segments;
 mod shape;
 mod slot;
 mod snapshot;
 mod split;
+mod start_from;
 mod watcher;
 
 use std::sync::{Arc, OnceLock};
@@ -67,12 +71,13 @@ impl PostgresSource {
         dialer: Arc<Dialer>,
         settings: PostgresSourceSettings,
         is_native: bool,
+        captures: bool,
     ) -> Result<Self> {
         let pool = Pool::new(dialer);
-        let publication = settings.publication.clone();
+        let publication = settings.publication.clone().filter(|_| captures);
         let has_generated =
             publication::has_generated(&mut *pool.lease().await?, publication.as_deref()).await?;
-        let catalog = Catalog { publication, has_generated, is_native };
+        let catalog = Catalog { publication, has_generated, is_native, captures };
         Ok(Self { pool, settings, catalog, session: OnceLock::new() })
     }
 
@@ -94,7 +99,11 @@ impl PostgresSource {
 #[async_trait]
 impl Source for PostgresSource {
     async fn check(&self) -> Result<Findings> {
-        check::findings(&self.pool, &self.settings).await
+        if self.catalog.captures {
+            check::findings(&self.pool, &self.settings).await
+        } else {
+            Ok(Findings::default())
+        }
     }
 
     async fn list(&self) -> Result<Vec<(TableId, TableName)>> {
@@ -114,6 +123,13 @@ impl Source for PostgresSource {
     }
 
     async fn prepare(&self, preparation: Preparation<'_>) -> Result<Prepared> {
+        if !self.catalog.captures {
+            return Ok(Prepared {
+                start: preparation.resume.unwrap_or_default(),
+                notes: Vec::new(),
+                reloads: Vec::new(),
+            });
+        }
         let (slot, publication) = (self.slot(preparation.task), self.publication(preparation.task));
         let (resume, mut connection) = (preparation.resume.map(Lsn::from), self.pool.lease().await?);
         check::refuse_unfit_server(&mut connection).await?;
@@ -123,6 +139,10 @@ impl Source for PostgresSource {
             history.ensure_continues(&mut replication, preparation.notes, resume).await?;
             slot.ensure_reaches(&mut connection, resume).await?;
         }
+        let resume = match preparation.start_from {
+            Some(start) => Some(start_from::locate(&mut connection, &self.settings, start).await?),
+            None => resume,
+        };
         // The publication comes first: a slot cannot decode what was written before it existed.
         let oids: Vec<_> = preparation.tables.iter().map(|table| oid_of(&table.id)).collect();
         publication.ensure_exists(&mut connection, resume.is_some()).await?;
@@ -146,11 +166,15 @@ impl Source for PostgresSource {
     }
 
     async fn snapshot(&self, tables: &[TableId]) -> Result<Arc<dyn Snapshot>> {
-        let watcher = &self.session()?.watcher;
-        // Or capture could report, after the cut, a definition older than the snapshot's.
-        watcher.poll(&mut *self.pool.lease().await?).await?;
+        let mut catalog = &self.catalog;
+        if catalog.captures {
+            let watcher = &self.session()?.watcher;
+            // Or capture could report, after the cut, a definition older than the snapshot's.
+            watcher.poll(&mut *self.pool.lease().await?).await?;
+            catalog = &watcher.catalog;
+        }
         let oids: Vec<_> = tables.iter().map(oid_of).collect();
-        Ok(Arc::new(PostgresSnapshot::take(self.pool.dialer.clone(), &watcher.catalog, &oids).await?))
+        Ok(Arc::new(PostgresSnapshot::take(self.pool.dialer.clone(), catalog, &oids).await?))
     }
 
     async fn capture(&self, capture: Capture) -> Result<()> {
@@ -168,6 +192,9 @@ impl Source for PostgresSource {
 
     async fn health(&self, task: &TaskKey) -> Result<Health> {
         let mut health = check::health(&mut *self.pool.lease().await?, &self.slot(task).name).await?;
+        if !self.catalog.captures && health.retained_log_bytes.is_none() {
+            return Ok(Health::default());
+        }
         health.warnings.extend(self.session.get().into_iter().flat_map(|session| session.watcher.warnings()));
         Ok(health)
     }

@@ -4,7 +4,9 @@
 mod catalog;
 mod control;
 mod convert;
+mod couplings;
 mod ddl;
+mod extras;
 mod fit;
 mod inspect;
 mod plan;
@@ -18,12 +20,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tailrace_model::{
-    Abilities, Claim, Fence, Findings, Inspection, Layout, Result, State, TableName, Target, Writer,
+    Abilities, Claim, Couplings, Fence, Findings, Inspection, Layout, Result, State, Table, TableName,
+    Target, Writer,
 };
 
 use self::{user_types::Prerequisites, writer::PostgresWriter};
 use crate::{
-    SYSTEM,
+    CONTROL_SCHEMA, SYSTEM,
     wire::{Dialer, Pool},
 };
 
@@ -100,6 +103,25 @@ impl Target for PostgresTarget {
 
     async fn inspect(&self, tables: &[Arc<Layout>]) -> Result<Vec<Inspection>> {
         inspect::inspect(&self.0, tables).await
+    }
+
+    async fn couplings(&self, tables: &[TableName]) -> Result<Couplings> {
+        let places: Vec<_> = tables.iter().map(|table| self.0.place(table)).collect();
+        couplings::read(&mut *self.0.pool.lease().await?, &places).await
+    }
+
+    fn control_table(&self, name: &str) -> Option<TableName> {
+        Some(TableName { schema: Some(CONTROL_SCHEMA.into()), name: name.into() })
+    }
+
+    async fn read_control(
+        &self,
+        table: &Table,
+        first: &str,
+        rows_max: u32,
+    ) -> Result<Vec<Vec<Option<String>>>> {
+        control::read(&mut *self.0.pool.lease().await?, &self.0.place(&table.name), table, first, rows_max)
+            .await
     }
 
     async fn state(&self, identity: &str) -> Result<State> {

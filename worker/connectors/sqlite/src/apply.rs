@@ -1,7 +1,7 @@
 //! Writes rows, one prepared statement each: in a library there is no round trip to save.
 
 use rusqlite::{CachedStatement, Connection, types::ValueRef};
-use tailrace_model::{Cell, Change, DataType, Error, Layout, NetChanges, Operation, Row, Rows};
+use tailrace_model::{Cell, Change, DataType, Error, Kind, Layout, NetChanges, Operation, Row, Rows};
 
 use crate::{
     connection::Fallible,
@@ -174,7 +174,7 @@ impl TableWriter<'_> {
                 let message =
                     format!("{what} of table {} found {count} rows, not one", self.layout.table.name);
                 let remedy = "mend the change or the target's row, or reload the table";
-                Err(Error::data("wrong-row-count", message, remedy).into())
+                Err(Error::new(Kind::Conflict, "wrong-row-count", message, remedy).into())
             }
         }
     }

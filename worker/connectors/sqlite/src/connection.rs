@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, ffi};
 use tailrace_model::{Error, Kind, Result};
 
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -35,12 +35,16 @@ impl Fault {
             Self::Ours(error) => return error,
             Self::Sqlite(error) => error,
         };
+        let is_duplicate = matches!(
+            error.sqlite_extended_error_code(),
+            Some(ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_UNIQUE)
+        );
         let (kind, code, remedy) = match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                 (Kind::Transient, "database-locked", "end the other program's write transaction")
             }
             Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => (
-                Kind::Data,
+                if is_duplicate { Kind::Conflict } else { Kind::Data },
                 "row-refused",
                 "mend the row at the source or in the target, or reload the table",
             ),
@@ -49,7 +53,7 @@ impl Fault {
             }
             Some(ErrorCode::DiskFull) => (Kind::Setup, "disk-full", "free space or enlarge the volume"),
             Some(ErrorCode::Unknown) | None => {
-                (Kind::Setup, "statement-refused", "undo changes made by hand to the table, or reload it")
+                (Kind::Table, "statement-refused", "undo changes made by hand to the table, or reload it")
             }
             Some(_) => (Kind::Setup, "cannot-write", "let the worker read and write the file and its folder"),
         };

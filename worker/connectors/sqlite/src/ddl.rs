@@ -1,7 +1,7 @@
 //! Creates and alters tables.
 
 use rusqlite::Connection;
-use tailrace_model::{Column, Ddl, Error, Layout, Table};
+use tailrace_model::{Column, Ddl, Error, Index, Layout, Table};
 
 use crate::{
     connection::Fallible,
@@ -16,6 +16,27 @@ pub fn apply(connection: &Connection, ddl: &Ddl) -> Fallible {
     let tables = Tables(connection);
     match ddl {
         Ddl::CreateTable(layout) => tables.create(layout),
+        Ddl::EnsureTable(layout) if schema::columns(connection, &layout.table.name.name)?.is_empty() => {
+            tables.create(layout)
+        }
+        Ddl::EnsureTable(_) => Ok(()),
+        Ddl::CreateIndex { layout, index } => tables.create_index(&layout.table, index),
+        // An INTEGER primary key numbers its rows already, and no other column can.
+        Ddl::CreateIdentity { layout, column } => {
+            if layout.table.key != [*column] {
+                tracing::warn!("SQLite cannot make an identity of {}", layout.column_label(*column));
+            }
+            Ok(())
+        }
+        Ddl::AppendRows(layout) => tables.append_rows(&layout.table),
+        Ddl::DropColumn { table, column } => {
+            match schema::find(&schema::columns(connection, &table.name)?, column) {
+                Some(_) => {
+                    tables.run(format!("ALTER TABLE {} DROP COLUMN {}", quote(&table.name), quote(column)))
+                }
+                None => Ok(()),
+            }
+        }
         Ddl::DropTable(layout) => {
             tables.run(format!("DROP TABLE IF EXISTS {}", quote(&schema::table_name(layout))))
         }
@@ -93,10 +114,45 @@ impl Tables<'_> {
         if !table.key_is_deferrable {
             return Ok(());
         }
-        // An index keeps its name when its table is renamed, so the table's name would not do.
-        let index: String =
-            self.0.query_row("SELECT 'tailrace_key_' || hex(randomblob(8))", [], |row| row.get(0))?;
-        self.run(format!("CREATE INDEX {index} ON {} ({})", quote(name), key_names(table).0))
+        self.run(format!(
+            "CREATE INDEX {} ON {} ({})",
+            self.index_name("key")?,
+            quote(name),
+            key_names(table).0
+        ))
+    }
+
+    /// Indexes of all tables share one set of names, and keep theirs when their table is renamed.
+    fn index_name(&self, hint: &str) -> Fallible<String> {
+        let suffix: String = self.0.query_row("SELECT hex(randomblob(8))", [], |row| row.get(0))?;
+        Ok(quote(&format!("tailrace_{hint}_{suffix}")))
+    }
+
+    fn create_index(&self, table: &Table, index: &Index) -> Fallible {
+        let column = |(id, descends): &(u32, bool)| {
+            let column = table.columns.iter().find(|column| column.id == *id)?;
+            Some(format!("{}{}", quote(&column.name), if *descends { " DESC" } else { "" }))
+        };
+        let Some(columns) =
+            index.columns.iter().map(column).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+        else {
+            tracing::warn!(table = %table.name, index = index.name, "SQLite has no form for this index");
+            return Ok(());
+        };
+        let (unique, name) = (if index.is_unique { "UNIQUE" } else { "" }, self.index_name(&index.name)?);
+        self.run(format!(
+            "CREATE {unique} INDEX {name} ON {} ({})",
+            quote(&table.name.name),
+            columns.join(", ")
+        ))
+    }
+
+    fn append_rows(&self, table: &Table) -> Fallible {
+        let (name, columns) = (&table.name.name, column_list(table, 0..table.columns.len()));
+        let (table, scratch) = (quote(name), quote(&schema::scratch_name(name)));
+        self.run(format!(
+            "INSERT OR ABORT INTO {table} ({columns}) SELECT {columns} FROM {scratch}; DROP TABLE {scratch}"
+        ))
     }
 
     fn rename(&self, from: &str, to: &str) -> Fallible {
@@ -174,9 +230,7 @@ impl Tables<'_> {
                  DELETE FROM {scratch} WHERE ({key}) IN (SELECT {key} FROM {table})"
             ))?;
         }
-        self.run(format!(
-            "INSERT OR ABORT INTO {table} ({columns}) SELECT {columns} FROM {scratch}; DROP TABLE {scratch}"
-        ))
+        self.append_rows(new)
     }
 
     /// Gives a table that was made for `old` the columns and key of `new`.

@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use rusqlite::Connection;
 use tailrace_crds::Sqlite;
 use tailrace_model::{
-    Abilities, Claim, Environment, Fence, Findings, Inspection, Layout, Result, State, TableName, Target,
-    Writer,
+    Abilities, Claim, Couplings, Environment, Fence, Findings, Inspection, Layout, Result, State, Table,
+    TableName, Target, Writer,
 };
 use tokio::{sync::Mutex, task::block_in_place};
 
@@ -85,6 +85,25 @@ impl Target for SqliteTarget {
 
     async fn inspect(&self, tables: &[Arc<Layout>]) -> Result<Vec<Inspection>> {
         self.read(|connection| tables.iter().map(|layout| schema::inspect(connection, layout)).collect())
+    }
+
+    /// A replica's triggers and foreign keys are off, and there is one writer.
+    async fn couplings(&self, tables: &[TableName]) -> Result<Couplings> {
+        let observers = self.read(|connection| schema::with_second_key(connection, tables))?;
+        Ok(Couplings { observers, links: Vec::new() })
+    }
+
+    fn control_table(&self, name: &str) -> Option<TableName> {
+        Some(TableName { schema: None, name: format!("tailrace_{name}") })
+    }
+
+    async fn read_control(
+        &self,
+        table: &Table,
+        first: &str,
+        rows_max: u32,
+    ) -> Result<Vec<Vec<Option<String>>>> {
+        self.read(|connection| schema::read_control(connection, table, first, rows_max))
     }
 
     async fn state(&self, identity: &str) -> Result<State> {

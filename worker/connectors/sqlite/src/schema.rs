@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rusqlite::Connection;
-use tailrace_model::{Error, Inspection, Layout, Occupancy, Table};
+use tailrace_model::{Error, Inspection, Layout, Occupancy, Table, TableName};
 
 use crate::{
     connection::Fallible,
@@ -82,6 +82,37 @@ pub fn preview(connection: &Connection, table: &str, rows_max: u32) -> Fallible<
     let rows =
         select.query_map([rows_max], |row| (0..texts.len()).map(|column| row.get(column)).collect())?;
     Ok([Ok(names.into_iter().map(Some).collect())].into_iter().chain(rows).collect::<Result<_, _>>()?)
+}
+
+pub fn read_control(
+    connection: &Connection,
+    table: &Table,
+    first: &str,
+    rows_max: u32,
+) -> Fallible<Vec<Vec<Option<String>>>> {
+    if columns(connection, &table.name.name)?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (all, key) =
+        (column_list(table, 0..table.columns.len()), column_list(table, table.key.iter().copied()));
+    let query = format!(
+        "SELECT {all} FROM {} WHERE {} = ? ORDER BY {key} LIMIT {rows_max}",
+        quote(&table.name.name),
+        column_list(table, [0])
+    );
+    let mut select = connection.prepare(&query)?;
+    let rows =
+        select.query_map([first], |row| (0..table.columns.len()).map(|column| row.get(column)).collect())?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+/// The tables, by index, that have a unique index besides their primary key.
+pub fn with_second_key(connection: &Connection, tables: &[TableName]) -> Fallible<Vec<usize>> {
+    let mut select =
+        connection.prepare("SELECT 1 FROM pragma_index_list(?) WHERE \"unique\" AND origin <> 'pk'")?;
+    let found =
+        tables.iter().enumerate().map(|(index, table)| Ok(select.exists([&table.name])?.then_some(index)));
+    found.filter_map(Result::transpose).collect()
 }
 
 pub fn inspect(connection: &Connection, layout: &Layout) -> Fallible<Inspection> {

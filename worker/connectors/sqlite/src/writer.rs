@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 use foldhash::HashMap;
 use rusqlite::Connection;
-use tailrace_model::{Fence, Kind, Layout, Note, Result, Rows, Step, Writer, queue::Receiver};
+use tailrace_model::{Fence, Layout, Note, Result, Rows, Step, Writer, queue::Receiver};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     task::block_in_place,
@@ -93,12 +93,12 @@ impl Writer for SqliteWriter {
             self.run("SAVEPOINT call")?;
         }
         match self.blocking(|writer| steps.iter().try_for_each(|step| writer.step(step))) {
-            Err(error) if error.kind == Kind::Data && is_first_call => {
+            Err(error) if error.kind.is_refusal() && is_first_call => {
                 self.run("ROLLBACK")?;
                 self.held_turn = None;
                 return Err(error);
             }
-            Err(error) if error.kind == Kind::Data => {
+            Err(error) if error.kind.is_refusal() => {
                 return self.run("ROLLBACK TO call; RELEASE call").and(Err(error));
             }
             outcome => outcome?,

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::hash_map::Entry, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt};
-use tailrace_model::{Cell, Change, Layout, NetChanges, Operation, Row, RowBuilder, Rows};
+use tailrace_model::{Cell, Change, Layout, NetChanges, Operation, Row, RowBuilder, Rows, Table};
 
 /// The bytes that tell one key from another. A key of one column is borrowed from its row.
 #[inline]
@@ -70,25 +70,53 @@ fn merge<'a>(earlier: Row<'_>, later: Row<'a>) -> Cow<'a, [u8]> {
     merged.into()
 }
 
+/// Whether each change can be placed by one key: there is a key, and no change moves a row to another.
+fn is_keyed(table: &Table, changes: &[Change<'_>]) -> bool {
+    let stays = |change: &Change<'_>| {
+        change
+            .before
+            .zip(change.after)
+            .is_none_or(|(before, after)| key_of(before, &table.key) == key_of(after, &table.key))
+    };
+    !table.key.is_empty() && !table.key_is_deferrable && changes.iter().all(stays)
+}
+
+/// Every change, in rounds: each key's first, then each key's second, and so on. Once a round is too
+/// small to be worth a statement, the rest are returned in their order.
+pub(super) fn rounds<'a>(layout: &Arc<Layout>, changes: &[Change<'a>]) -> (Vec<NetChanges>, Vec<Change<'a>>) {
+    const ROUND_CHANGES_MIN: usize = 4;
+    let split = || {
+        if changes.iter().all(|change| change.operation == Operation::Insert) {
+            return Some((vec![fold(layout, changes)?], Vec::new()));
+        }
+        is_keyed(&layout.table, changes).then_some(())?;
+        let (mut seen, mut rounds) = (HashMap::with_capacity(changes.len()), Vec::<Vec<_>>::new());
+        for change in changes {
+            let round = seen.entry(key_of(change.old_image()?, &layout.table.key)?).or_insert(0);
+            rounds.resize_with(rounds.len().max(*round + 1), Vec::new);
+            rounds[*round].push(*change);
+            *round += 1;
+        }
+        let rest = rounds.split_off(rounds.partition_point(|round| round.len() >= ROUND_CHANGES_MIN));
+        Some((rounds.iter().map(|round| fold(layout, round)).collect::<Option<_>>()?, rest.concat()))
+    };
+    split().unwrap_or_else(|| (Vec::new(), changes.to_vec()))
+}
+
 /// `None` if these changes must apply in source order: a key changes, or there is none to fold by.
 pub(super) fn fold(layout: &Arc<Layout>, changes: &[Change<'_>]) -> Option<NetChanges> {
     let (table, layout) = (&layout.table, layout.clone());
     if changes.iter().all(|change| change.operation == Operation::Insert) {
         let inserts = pack(changes.iter().filter_map(|change| change.after.map(Row::as_bytes)));
-        return Some(NetChanges { layout, deletes: Rows::default(), updates: Rows::default(), inserts });
+        return Some(NetChanges::inserts(layout, inserts));
     }
-    if table.key.is_empty() || table.key_is_deferrable {
+    if !is_keyed(table, changes) {
         return None;
     }
     let mut places = HashMap::with_capacity(changes.len());
     let mut nets: Vec<Net> = Vec::with_capacity(changes.len());
     for change in changes {
         let key = key_of(change.old_image()?, &table.key)?;
-        if let (Some(_), Some(after)) = (change.before, change.after)
-            && key_of(after, &table.key)? != key
-        {
-            return None;
-        }
         let place = match places.entry(key) {
             Entry::Occupied(place) => *place.get(),
             Entry::Vacant(place) => {

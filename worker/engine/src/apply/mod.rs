@@ -1,214 +1,151 @@
-//! Writes batches to the target over one connection, each with the checkpoint that it reaches.
+//! Writes batches to the target, each with the checkpoint that it reaches.
+//!
+//! With several lanes, each commits its tables' share of a batch together with those tables' own
+//! position, and the checkpoint follows once all have. So the tables can be dealt out afresh for
+//! every batch.
 
 mod batch;
+mod coupling;
 mod fold;
+mod lane;
+mod plan;
+mod policy;
+mod progress;
 
-use std::{ops::Range, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-pub(crate) use batch::{Alteration, Batch, Mode, Origin, Plan};
+pub(crate) use batch::{Alteration, Batch, Origin};
+pub(crate) use coupling::Coupling;
 pub(crate) use fold::key_of;
-use tailrace_crds::ApplyMode;
-use tailrace_model::{Commit, Kind, Position, Result, Step, Writer, queue::Weight};
+use futures::future::join_all;
+use lane::Lane;
+pub(crate) use plan::{Mode, Plan};
+pub(crate) use policy::{Casualties, Isolator, tolerates};
+use tailrace_model::{Changes, Position, Result, Writer, queue::Weight};
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, timeout_at},
+    time::{Instant, sleep_until},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    failpoint,
+    journal::{Record, Timeslot},
     metrics::METRICS,
     session::Session,
-    state::{Checkpoint, TablePhase, TaskState, Update},
+    state::{Checkpoint, Update},
 };
 
+/// How often the control table of statuses is written.
+const STATUS_INTERVAL: Duration = Duration::from_secs(10);
+
 /// A batch with the plan for all of it, made while the batch before it was being written.
-pub(crate) type Planned = (Batch, Plan);
+pub(crate) type Planned = (Batch, Option<Plan>);
 
 pub(crate) struct Applier {
     session: Arc<Session>,
-    writer: Box<dyn Writer>,
+    /// The first also takes whatever is not dealt out.
+    lanes: Vec<Lane>,
     stored: watch::Sender<Position>,
-    /// What earlier writes to the target's open transaction will change in the state.
-    uncommitted: Vec<Update>,
-    gathered: Option<Gathered>,
-}
-
-/// Whole transactions of the stream that a log has been given, and is to commit together.
-#[derive(Clone, Copy)]
-struct Gathered {
-    last: Commit,
-    bytes: usize,
-    has_changes: bool,
-    due: Instant,
+    status_at: Instant,
+    slot_began: Instant,
+    slot: Timeslot,
 }
 
 impl Applier {
     pub fn new(session: Arc<Session>, writer: Box<dyn Writer>, stored: watch::Sender<Position>) -> Self {
-        Self { session, writer, stored, uncommitted: Vec::new(), gathered: None }
+        let (lanes, now) = (vec![Lane::new(session.clone(), writer)], Instant::now());
+        Self { session, lanes, stored, status_at: now, slot_began: now, slot: Timeslot::default() }
     }
 
-    pub async fn run(mut self, mut batches: mpsc::Receiver<Result<Planned>>) -> Result<()> {
-        while let Some((batch, plan)) = self.next(&mut batches).await? {
-            self.session.monitor.applying(&batch);
-            let timer = METRICS.batch_seconds.start_timer();
-            match self.write(&batch, batch.all(), plan).await {
-                Err(error) if error.kind == Kind::Data => {
-                    tracing::debug!(%error, "replaying a batch in source order");
-                    METRICS.replayed_batches.inc();
-                    if let Err(error) = self.replay(&batch).await {
-                        if error.kind == Kind::Data {
-                            self.commit_gathered().await?;
-                        }
-                        return Err(error);
-                    }
-                }
-                outcome => outcome?,
-            }
-            timer.observe_duration();
-            self.session.monitor.applied(&batch);
-        }
-        Ok(())
-    }
-
-    async fn next(&mut self, batches: &mut mpsc::Receiver<Result<Planned>>) -> Result<Option<Planned>> {
-        let next = match self.gathered {
-            Some(gathered) => timeout_at(gathered.due, batches.recv()).await.ok(),
-            None => None,
-        };
-        if !matches!(next, Some(Some(Ok(_)))) {
-            self.commit_gathered().await?;
-        }
-        match next {
-            Some(next) => next.transpose(),
-            None => batches.recv().await.transpose(),
-        }
-    }
-
-    /// Folding is only an optimisation: the source's order decides what is a fault. Halving finds
-    /// the transaction that has one, and commits all those before it.
-    async fn replay(&mut self, batch: &Batch) -> Result<()> {
-        let (mut pending, mode) = (vec![batch.all()], self.session.mode(ApplyMode::Transactional));
-        while let Some(range) = pending.pop() {
-            match self.write(batch, range.clone(), batch.plan(range.clone(), mode)).await {
-                Err(error) if error.kind == Kind::Data && range.len() > 1 => {
-                    let middle = range.start.midpoint(range.end);
-                    pending.extend([middle..range.end, range.start..middle]);
-                }
-                outcome => outcome?,
-            }
-        }
-        Ok(())
-    }
-
-    async fn write(&mut self, batch: &Batch, range: Range<usize>, plan: Plan) -> Result<()> {
-        let transactions = &batch.changes.transactions()[range.clone()];
-        let has_changes = !batch.changes_of(range).is_empty();
-        let commit = transactions.last().and_then(|last| last.commit);
-        if commit.is_none() || matches!(batch.origin, Origin::Cache(_)) {
-            self.commit_gathered().await?;
-        }
-        let Some(mut commit) = commit else {
-            self.writer.write(&plan.steps, None).await?;
-            self.uncommitted.extend(plan.updates);
-            failpoint::reach("piece-applied");
-            return Ok(());
-        };
-        commit.time_micros =
-            transactions.iter().rev().find_map(|transaction| transaction.commit?.time_micros);
-        commit.time_micros =
-            commit.time_micros.or(self.gathered.and_then(|earlier| earlier.last.time_micros));
-        let has_changes = has_changes || self.gathered.is_some_and(|earlier| earlier.has_changes);
-        let Some(gathered) = self.gather(batch, &plan, commit, has_changes) else {
-            return self.commit(&batch.origin, commit, &plan.steps, plan.updates, has_changes).await;
-        };
-        self.writer.write(&plan.steps, None).await?;
-        self.uncommitted.extend(plan.updates);
-        self.gathered = Some(gathered);
-        Ok(())
-    }
-
-    /// `None` if the commit must not wait: the target is no log, a limit is reached, or it moves a
-    /// table or ends the session's catching up.
-    fn gather(&self, batch: &Batch, plan: &Plan, last: Commit, has_changes: bool) -> Option<Gathered> {
-        let (log, mark) = (self.session.target.abilities().log?, self.session.mark);
-        let (earlier, due) =
-            self.gathered.map_or((0, Instant::now() + log.commit_age), |was| (was.bytes, was.due));
-        let bytes = earlier + batch.changes.weight();
-        let may_wait = matches!(&batch.origin, Origin::Stream { joining } if joining.is_empty())
-            && plan.updates.iter().all(|update| matches!(update, Update::Note(_)))
-            && (last.position < mark || self.session.store.state().position() >= mark);
-        (may_wait && bytes < log.commit_bytes && Instant::now() < due).then_some(Gathered {
-            last,
-            bytes,
-            has_changes,
-            due,
-        })
-    }
-
-    async fn commit_gathered(&mut self) -> Result<()> {
-        let Some(Gathered { last, has_changes, .. }) = self.gathered else { return Ok(()) };
-        self.commit(&Origin::Stream { joining: Vec::new() }, last, &[], Vec::new(), has_changes).await
-    }
-
-    async fn commit(
-        &mut self,
-        origin: &Origin,
-        commit: Commit,
-        steps: &[Step],
-        planned: Vec<Update>,
-        has_changes: bool,
+    pub async fn run(
+        mut self,
+        mut batches: mpsc::Receiver<Result<Planned>>,
+        stop: CancellationToken,
     ) -> Result<()> {
-        let store = &self.session.store;
-        let is_progress = commit.position > store.state().position() || commit.position >= self.session.mark;
-        let mut updates = advance(&store.state(), origin, commit);
-        updates.extend(self.uncommitted.iter().cloned().chain(planned));
-        if has_changes {
-            failpoint::reach("batch-before-commit");
+        loop {
+            let main = &mut self.lanes[0];
+            let slot_end = self.slot_began
+                + self.session.spec.control_tables.history_timeslot.duration().max(Duration::from_secs(1));
+            let due =
+                main.gathered.map_or(slot_end.min(self.status_at + STATUS_INTERVAL), |gathered| gathered.due);
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {
+                    return if main.is_mid_transaction { Ok(()) } else { self.keep_journal(self.slot.changes > 0).await };
+                }
+                () = sleep_until(due), if !main.is_mid_transaction => self.keep_journal(due >= slot_end).await?,
+                Some(next) = batches.recv() => match next {
+                    Ok((batch, plan)) => self.apply(&batch, plan).await?,
+                    Err(fault) => return main.commit_gathered().await.and(Err(fault)),
+                },
+            }
+            // Acknowledge only what the target has stored. The source discards its log up to this
+            // point, so acknowledging earlier would turn a crash into lost rows.
+            self.acknowledge();
         }
-        store.commit(&mut *self.writer, steps, updates).await?;
-        self.uncommitted.clear();
-        self.gathered = None;
-        match origin {
-            Origin::Cache(_) => failpoint::reach("cache-applied"),
-            Origin::Stream { .. } if has_changes => failpoint::reach("batch-after-commit"),
-            Origin::Stream { .. } => {}
-        }
-        if is_progress && matches!(origin, Origin::Stream { .. }) {
-            self.session.monitor.flowing();
-        }
-        // Acknowledge only what the target has stored. The source discards its log up to this
-        // point, so acknowledging earlier would turn a crash into lost rows.
-        if let Some(Checkpoint { restart, .. }) = store.state().checkpoint {
+    }
+
+    fn acknowledge(&self) {
+        if let Some(Checkpoint { restart, .. }) = self.session.store.state().checkpoint {
             self.stored.send_if_modified(|stored| std::mem::replace(stored, restart) != restart);
         }
+    }
+
+    async fn apply(&mut self, batch: &Batch, plan: Option<Plan>) -> Result<()> {
+        let session = self.session.clone();
+        session.monitor.applying(batch);
+        let timer = METRICS.batch_seconds.start_timer();
+        let lanes = if self.lanes[0].is_mid_transaction { 1 } else { session.lanes() };
+        let shares = session.coupling.borrow().split(batch, lanes);
+        match shares {
+            Some(shares) => self.apply_in_lanes(batch, &shares).await?,
+            None => self.lanes[0].apply(batch, plan).await?,
+        }
+        timer.observe_duration();
+        self.slot.latency_seconds =
+            self.slot.latency_seconds.max(session.monitor.applied(batch).as_secs_f64());
+        self.slot.changes += (batch.changes.len() - batch.alterations.len()) as u64;
+        self.slot.bytes += batch.changes.weight() as u64;
+        // A new session no longer captures a suspended table.
+        if !self.lanes[0].is_mid_transaction && !session.casualties.lock().suspended.is_empty() {
+            session.activity.send_modify(|activity| activity.wants_restart = true);
+        }
         Ok(())
     }
-}
 
-/// How the state moves when everything up to `commit` has been written.
-fn advance(state: &TaskState, origin: &Origin, commit: Commit) -> Vec<Update> {
-    let joining = match origin {
-        Origin::Cache(id) => {
-            return vec![Update::Phase(id.clone(), TablePhase::CatchingUp { position: commit.position })];
+    async fn apply_in_lanes(&mut self, batch: &Batch, shares: &[Batch]) -> Result<()> {
+        while self.lanes.len() < shares.len() {
+            self.lanes.push(Lane::new(self.session.clone(), self.session.writer().await?));
         }
-        Origin::Stream { joining } => joining,
-    };
-    // After a restart the stream may be read again from before the checkpoint, for such tables alone.
-    let checkpoint = state.checkpoint.filter(|checkpoint| commit.position >= checkpoint.position);
-    let phase = |position| match checkpoint {
-        Some(_) => TablePhase::Streaming { since: position },
-        None => TablePhase::CatchingUp { position },
-    };
-    let mut updates: Vec<_> =
-        joining.iter().map(|(id, own)| Update::Phase(id.clone(), phase(commit.position.max(*own)))).collect();
-    if let Some(old) = checkpoint {
-        let holds = |id| state.tables.get(id).is_some_and(|table| table.phase.holds_log());
-        let is_held = state.holding > joining.iter().filter(|(id, _)| holds(id)).count();
-        updates.push(Update::Checkpoint(Checkpoint {
-            position: commit.position,
-            restart: if is_held { old.restart } else { old.restart.max(commit.restart) },
-            commit_time_micros: commit.time_micros.or(old.commit_time_micros),
-        }));
+        let outcomes =
+            join_all(self.lanes.iter_mut().zip(shares).map(|(lane, share)| lane.apply(share, None))).await;
+        outcomes.into_iter().collect::<Result<()>>()?;
+        let mut changes = Changes::default();
+        let mut commits =
+            batch.changes.transactions().iter().rev().filter_map(|transaction| transaction.commit);
+        let time_micros = commits.clone().find_map(|commit| commit.time_micros);
+        commits
+            .next()
+            .into_iter()
+            .for_each(|last| changes.commit(tailrace_model::Commit { time_micros, ..last }));
+        let origin = Origin::Stream { joining: Vec::new() };
+        self.lanes[0]
+            .apply(&Batch { changes, alterations: Vec::new(), origin, read_at: batch.read_at }, None)
+            .await
     }
-    updates
+
+    async fn keep_journal(&mut self, ends_slot: bool) -> Result<()> {
+        self.lanes[0].commit_gathered().await?;
+        self.acknowledge();
+        let mut records = vec![self.session.monitor.standing()];
+        self.status_at = Instant::now();
+        if ends_slot {
+            let seconds = std::mem::replace(&mut self.slot_began, Instant::now()).elapsed().as_secs_f64();
+            records.push(Record::History(Timeslot { seconds, ..std::mem::take(&mut self.slot) }));
+        }
+        match self.session.store.journal {
+            Some(_) => self.lanes[0].record(records.into_iter().map(Update::Record).collect()).await,
+            None => Ok(()),
+        }
+    }
 }

@@ -14,13 +14,7 @@ use tailrace_model::{
 use tokio::sync::oneshot;
 
 use super::table::TableLoad;
-use crate::{
-    apply::key_of,
-    failpoint,
-    route::Request,
-    spool::Spool,
-    state::{Attempt, Destination},
-};
+use crate::{apply::key_of, failpoint, route::Request, spool::Spool, state::Attempt};
 
 /// The table has no key index yet, so each erase may scan it: make them few.
 const KEYS_BYTES_MAX: usize = 8 << 20;
@@ -34,7 +28,11 @@ impl Mend {
     /// `None` if the finished parts cannot be kept, so that the load must start again.
     pub async fn plan(load: &TableLoad, attempt: &Attempt) -> Result<Option<Self>> {
         let (table, between) = (&load.layout.table, attempt.cut..load.round.snapshot.cut());
-        if !attempt.is_resumable || attempt.definition != *table || between.start > between.end {
+        if !attempt.is_resumable
+            || !load.is_resumable()
+            || attempt.definition != *table
+            || between.start > between.end
+        {
             return Ok(None);
         }
         let (reply, cache) = oneshot::channel();
@@ -107,13 +105,15 @@ impl Keys {
         if keys.is_empty() {
             return Ok(());
         }
-        let written =
-            if load.into == Destination::Scratch { self.layout.scratch() } else { self.layout.clone() };
+        let projection = load.mapping.project(&self.layout);
+        let erase =
+            Step::Erase { layout: load.written(&projection.layout), keys: projection.rows(keys.clone()) };
         let mut lease = load.round.writers.lease().await?;
-        lease.writer.write(&[Step::Erase { layout: written, keys: keys.clone() }], None).await?;
-        load.copy(&mut *lease.writer, Selection::Keys { layout: self.layout, keys }).await?;
+        lease.writer.write(&[erase], None).await?;
+        let updates =
+            load.copy(&mut *lease.writer, Selection::Keys { layout: self.layout, keys }, None).await?;
         failpoint::reach("mend-before-commit");
-        load.round.session.store.commit(&mut *lease.writer, &[], Vec::new()).await?;
+        load.round.session.store.commit(&mut *lease.writer, Vec::new(), updates).await?;
         lease.give_back().await;
         Ok(())
     }

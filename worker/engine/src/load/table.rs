@@ -1,151 +1,183 @@
 //! Loads one table, in parts that are each committed with the record that they are done.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
-use tailrace_model::{Ddl, Error, Layout, Part, Result, Rows, Selection, Step, TableId, Writer, queue};
-use tokio_util::task::AbortOnDropHandle;
+use foldhash::HashSet;
+use tailrace_crds::{DdlAction, KeyCreation};
+use tailrace_model::{Division, Error, Layout, Part, Result, Selection, Split, Step, TableId};
 
 use super::{Round, mend::Mend};
 use crate::{
     failpoint,
+    mapping::{Mapping, Projection},
     route::Request,
-    schema,
-    state::{Attempt, Destination, TablePhase, TableState, Update},
+    state::{Attempt, Destination, Standpoint, TablePhase, TableState, Update},
 };
-
-const QUEUE_BYTES: u32 = 1 << 20;
 
 pub(super) struct TableLoad {
     pub round: Arc<Round>,
     pub id: TableId,
     /// The table in the snapshot.
     pub layout: Arc<Layout>,
-    /// The same, as it is written.
-    written: Arc<Layout>,
+    pub mapping: Arc<Mapping>,
+    pub projection: Projection,
     pub into: Destination,
-    stored: TableState,
+    pub stored: TableState,
+    /// The keys so far, if duplicates are to be left out.
+    pub seen: Option<Mutex<HashSet<Box<[u8]>>>>,
 }
 
 pub(super) async fn load(round: Arc<Round>, id: TableId) -> Result<()> {
-    let stored = round.session.store.state().tables.get(&id).cloned();
+    let session = round.session.clone();
+    let stored = session.store.state().tables.get(&id).cloned();
     let Some(stored @ TableState { phase: TablePhase::Loading { into, .. }, .. }) = stored else {
         return Err(Error::internal("a table that is not loading was given to the loader"));
     };
-    let layout = round.snapshot.layout(&id)?;
-    let written = if into == Destination::Scratch { layout.scratch() } else { layout.clone() };
-    let load = Arc::new(TableLoad { round, id, layout, written, into, stored });
-    let _progress = load.round.session.monitor.load_began(&load.layout.table);
+    let (layout, mut mapping) = (round.snapshot.layout(&id)?, Mapping::clone(&stored.mapping));
+    if into == Destination::Scratch {
+        mapping.has_other_rows = false;
+        if session.spec.ddl.rename_column == DdlAction::Follow {
+            mapping.column_names.clear();
+        }
+    }
+    let dedupes = session.per_table.get(&layout.table.name, |table| table.eliminate_duplicates);
+    let dedupes =
+        dedupes.unwrap_or(session.spec.full_load.eliminate_duplicates) && !layout.table.key.is_empty();
+    let (projection, mapping, seen) =
+        (mapping.project(&layout), Arc::new(mapping), dedupes.then(Mutex::default));
+    let load = Arc::new(TableLoad { round, id, layout, mapping, projection, into, stored, seen });
+    let _progress = session.monitor.load_began(&load.layout.table);
     load.run().await?;
     failpoint::reach("load-finished");
     tracing::info!(table = %load.layout.table.name, "loaded");
-    load.round.session.monitor.load_succeeded(&load.id);
+    session.monitor.load_succeeded(&load.id);
+    if !session.course.joins() {
+        return Ok(());
+    }
     let join =
         Request::Join { definition: Arc::new(load.layout.table.clone()), cut: load.round.snapshot.cut() };
     load.round.router.send(join).map_err(|_| Error::stopped())
 }
 
 impl TableLoad {
-    fn attempt(&self) -> Option<&Arc<Attempt>> {
+    pub fn attempt(&self) -> Option<&Arc<Attempt>> {
         match &self.stored.phase {
             TablePhase::Loading { attempt, .. } => attempt.as_ref(),
             _ => None,
         }
     }
 
+    /// Where the rows of a layout of this table go.
+    pub fn written(&self, layout: &Arc<Layout>) -> Arc<Layout> {
+        if self.into.is_twin() { layout.scratch() } else { layout.clone() }
+    }
+
+    /// Whether parts from different snapshots could be mended into one table.
+    pub fn is_resumable(&self) -> bool {
+        let session = &self.round.session;
+        session.spec.changes.enabled && self.seen.is_none() && session.target.abilities().log.is_none()
+    }
+
     async fn run(self: &Arc<Self>) -> Result<()> {
-        let split = self.round.snapshot.split(&self.id).await?;
-        self.round.session.monitor.load_estimated(&self.id, split.estimated_rows);
+        let session = &self.round.session;
+        let division = Division {
+            segments: session.per_table.get(&self.layout.table.name, |table| table.segments.as_ref()),
+            rows_per_part: session.spec.full_load.commit_rate.filter(|_| self.is_resumable()),
+        };
+        let split = self.round.snapshot.split(&self.id, division).await?;
+        session.monitor.load_estimated(&self.id, split.estimated_rows);
         if let Some(attempt) = self.attempt()
             && let Some(mend) = Mend::plan(self, attempt).await?
         {
             let (table, done) = (&self.layout.table.name, &self.stored.parts_done);
             tracing::info!(%table, done = done.len(), parts = attempt.parts.len(), "resuming the load");
-            self.copy_parts(&attempt.parts, done).await?;
+            self.copy_parts(attempt, done).await?;
             mend.run(self).await?;
-            return self.commit(self.finish_steps(), self.finished()).await;
+            return self.commit(self.finish_steps(attempt.has_key).await?, self.finished()).await;
         }
-        if let [whole] = &split.parts[..] {
+        session.casualties.count(&session.store.state(), &self.id, |_| 0);
+        self.run_afresh(split).await
+    }
+
+    async fn run_afresh(self: &Arc<Self>, split: Split) -> Result<()> {
+        let (session, settings) = (&self.round.session, &self.round.session.spec.full_load);
+        let has_key =
+            settings.key_creation == KeyCreation::BeforeLoad && session.target.abilities().log.is_none();
+        if let ([whole], None) = (&split.parts[..], settings.commit_rate) {
             let mut lease = self.round.writers.lease().await?;
-            lease.writer.write(&self.start_steps(), None).await?;
-            self.copy(&mut *lease.writer, Selection::Part(whole.clone())).await?;
-            let store = &self.round.session.store;
-            store.commit(&mut *lease.writer, &self.finish_steps(), self.finished()).await?;
+            lease.writer.write(&self.start_steps(has_key), None).await?;
+            self.copy(&mut *lease.writer, Selection::Part(whole.clone()), None).await?;
+            session
+                .store
+                .commit(&mut *lease.writer, self.finish_steps(has_key).await?, self.finished())
+                .await?;
             lease.give_back().await;
             return Ok(());
         }
         let attempt = Arc::new(Attempt {
             cut: self.round.snapshot.cut(),
             definition: self.layout.table.clone(),
+            is_resumable: split.is_resumable && self.is_resumable(),
             parts: split.parts,
-            is_resumable: split.is_resumable && self.round.session.target.abilities().log.is_none(),
+            has_key,
         });
         let mut started = vec![Update::Phase(
             self.id.clone(),
             TablePhase::Loading { into: self.into, attempt: Some(attempt.clone()) },
         )];
-        if self.into != Destination::Scratch {
+        if !self.into.is_twin() {
             started.push(Update::Definition(Arc::new(self.layout.table.clone())));
         }
-        self.commit(self.start_steps(), started).await?;
-        self.copy_parts(&attempt.parts, &BTreeSet::new()).await?;
-        self.commit(self.finish_steps(), self.finished()).await
-    }
-
-    /// Leaves an empty table to fill, whatever an earlier attempt did.
-    fn start_steps(&self) -> Vec<Step> {
-        let earlier = self.attempt().map(|attempt| Layout::neutral(attempt.definition.clone()));
-        let create = Ddl::CreateTable(self.written.clone());
-        let steps: Vec<_> = match self.into {
-            Destination::Created => earlier.map(Ddl::DropTable).into_iter().chain([create]).collect(),
-            Destination::Existing => {
-                let alter = schema::alter(&self.stored.definition, &self.layout);
-                earlier.map(Ddl::Truncate).into_iter().chain(alter).collect()
-            }
-            Destination::Scratch => {
-                let twins = earlier.map(|layout| layout.scratch()).into_iter().chain([self.written.clone()]);
-                twins.map(Ddl::DropTable).chain([create]).collect()
-            }
-        };
-        steps.into_iter().map(Step::Ddl).collect()
-    }
-
-    fn finish_steps(&self) -> Vec<Step> {
-        failpoint::reach("load-before-finish");
-        let steps = match self.into {
-            Destination::Created => vec![Ddl::BuildKey(self.layout.clone())],
-            Destination::Existing => Vec::new(),
-            Destination::Scratch => {
-                let (mut steps, old) = schema::rename_and_relax(&self.stored.definition, &self.layout.table);
-                steps.push(Ddl::ReplaceRows { old, layout: self.layout.clone() });
-                steps
-            }
-        };
-        steps.into_iter().map(Step::Ddl).collect()
+        self.commit(self.start_steps(has_key), started).await?;
+        self.copy_parts(&attempt, &BTreeSet::new()).await?;
+        self.commit(self.finish_steps(has_key).await?, self.finished()).await
     }
 
     fn finished(&self) -> Vec<Update> {
-        let phase = TablePhase::CatchingUp { position: self.round.snapshot.cut() };
-        vec![Update::Definition(Arc::new(self.layout.table.clone())), Update::Phase(self.id.clone(), phase)]
+        let (session, id) = (&self.round.session, || self.id.clone());
+        let phase = match session.spec.changes.enabled {
+            true => TablePhase::CatchingUp(Standpoint::at(self.round.snapshot.cut())),
+            false => TablePhase::Loaded,
+        };
+        let skipped = session.casualties.count(&session.store.state(), &self.id, |count| count);
+        let mut updates = vec![Update::Phase(id(), phase)];
+        updates.extend(
+            (*self.stored.definition != self.layout.table)
+                .then(|| Update::Definition(Arc::new(self.layout.table.clone()))),
+        );
+        updates.extend(
+            (self.mapping != self.stored.mapping).then(|| Update::Mapping(id(), self.mapping.clone())),
+        );
+        updates.extend((skipped + self.stored.skipped > 0).then(|| Update::Skipped(id(), skipped)));
+        updates
     }
 
     async fn commit(&self, steps: Vec<Step>, updates: Vec<Update>) -> Result<()> {
         let mut lease = self.round.writers.lease().await?;
-        self.round.session.store.commit(&mut *lease.writer, &steps, updates).await?;
+        self.round.session.store.commit(&mut *lease.writer, steps, updates).await?;
         lease.give_back().await;
         Ok(())
     }
 
     /// After a failure no part is begun, but those under way are awaited: one cancelled in its commit
     /// might land without the next attempt knowing.
-    async fn copy_parts(self: &Arc<Self>, parts: &[Part], done: &BTreeSet<usize>) -> Result<()> {
-        let mut pending = parts.iter().cloned().enumerate().filter(|(index, _)| !done.contains(index));
+    async fn copy_parts(self: &Arc<Self>, attempt: &Attempt, done: &BTreeSet<usize>) -> Result<()> {
+        // Which record is the first of its key must not depend on a race.
+        let parallelism = if self.seen.is_some() { 1 } else { self.round.parallelism };
+        // A part that can be resumed is about that size already, and must commit as a whole.
+        let commit_rate = self.round.session.spec.full_load.commit_rate.filter(|_| !attempt.is_resumable);
+        let mut pending =
+            attempt.parts.iter().cloned().enumerate().filter(|(index, _)| !done.contains(index));
         let (mut running, mut outcome) = (tokio::task::JoinSet::new(), Ok(()));
         loop {
             while outcome.is_ok()
-                && running.len() < self.round.parallelism
+                && running.len() < parallelism
                 && let Some((index, part)) = pending.next()
             {
-                running.spawn(self.clone().copy_part(index, part));
+                running.spawn(self.clone().copy_part(index, part, commit_rate));
             }
             let Some(finished) = running.join_next().await else { return outcome };
             match finished? {
@@ -155,34 +187,14 @@ impl TableLoad {
         }
     }
 
-    async fn copy_part(self: Arc<Self>, index: usize, part: Part) -> Result<()> {
+    async fn copy_part(self: Arc<Self>, index: usize, part: Part, commit_rate: Option<u32>) -> Result<()> {
         let mut lease = self.round.writers.lease().await?;
-        self.copy(&mut *lease.writer, Selection::Part(part)).await?;
+        let mut updates = self.copy(&mut *lease.writer, Selection::Part(part), commit_rate).await?;
         failpoint::reach("part-before-commit");
-        let done = vec![Update::PartDone(self.id.clone(), index)];
-        self.round.session.store.commit(&mut *lease.writer, &[], done).await?;
+        updates.push(Update::PartDone(self.id.clone(), index));
+        self.round.session.store.commit(&mut *lease.writer, Vec::new(), updates).await?;
         failpoint::reach("part-after-commit");
         lease.give_back().await;
         Ok(())
-    }
-
-    /// Reads and writes at once. The writer's transaction stays open.
-    pub async fn copy(&self, writer: &mut dyn Writer, selection: Selection) -> Result<()> {
-        let ((read, mut to_count), (counted, to_write)) =
-            (queue::bounded::<Rows>(QUEUE_BYTES), queue::bounded(QUEUE_BYTES));
-        let (snapshot, id) = (self.round.snapshot.clone(), self.id.clone());
-        let reader =
-            AbortOnDropHandle::new(tokio::spawn(async move { snapshot.read(&id, selection, read).await }));
-        let count = async move {
-            while let Some(rows) = to_count.recv().await {
-                self.round.session.monitor.loaded(&self.id, &rows);
-                if counted.send(rows).await.is_err() {
-                    break;
-                }
-            }
-        };
-        let ((), written) = tokio::join!(count, writer.load(&self.written, to_write));
-        written?;
-        reader.await?
     }
 }

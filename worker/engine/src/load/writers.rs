@@ -29,7 +29,7 @@ impl Writers {
         let idle = self.idle.lock().await.pop();
         let writer = match idle {
             Some(writer) => writer,
-            None => self.session.target.writer(&self.session.fence).await?,
+            None => self.session.writer().await?,
         };
         Ok(Lease { writer, writers: self, _turn: turn })
     }

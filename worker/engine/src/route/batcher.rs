@@ -5,24 +5,20 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use tailrace_crds::{ApplyMode, ChangeSettings};
 use tailrace_model::{Change, Changes, Commit, Note, Operation, Position, queue::Weight};
 use tokio::time::Instant;
 
-use crate::apply::{Alteration, Batch, Mode, Origin, Planned};
+use crate::apply::{Alteration, Batch, Origin};
 
-/// About 30,000 ordinary changes. Larger batches gain little, and three are in memory at once, each
-/// with its plan.
-const BATCH_BYTES_MAX: usize = 6 << 20;
 /// Planning takes more memory for a narrow change than the change itself.
-const BATCH_CHANGES_MAX: usize = 40_000;
-/// How long a batch waits to fill while the source has a backlog.
-const BACKLOG_WAIT: Duration = Duration::from_millis(50);
+const CHANGE_BYTES_MIN: usize = 160;
 /// How often mere progress through the log is stored. On a shared server each such write is itself
 /// progress, so this must not be prompt.
 const IDLE_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Batcher {
-    mode: Mode,
+    settings: ChangeSettings,
     changes: Changes,
     alterations: Vec<Alteration>,
     /// The latest commit, if nothing of it or since the last mark in `changes` is to be written.
@@ -38,9 +34,9 @@ pub(super) struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(mode: Mode) -> Self {
+    pub fn new(settings: ChangeSettings) -> Self {
         Self {
-            mode,
+            settings,
             changes: Changes::default(),
             alterations: Vec::new(),
             idle: None,
@@ -87,6 +83,10 @@ impl Batcher {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.changes.len()
+    }
+
     /// Has the next commit stored without a wait, even if it changes no row.
     pub fn hurry(&mut self) {
         self.is_urgent = true;
@@ -95,22 +95,35 @@ impl Batcher {
     /// A transaction in pieces gets a target transaction to itself, so its end is never kept waiting.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.changes.weight() >= BATCH_BYTES_MAX
-            || self.changes.len() >= BATCH_CHANGES_MAX
+        self.changes.weight().max(self.changes.len() * CHANGE_BYTES_MIN) >= self.settings.batch.memory.bytes()
             || (self.is_in_pieces && self.whole_since.is_some())
     }
 
     /// When the whole transactions should go, if there are any.
     pub fn due(&self) -> Option<Instant> {
         match self.whole_since {
-            Some(since) if self.backlog && !self.is_urgent => Some(since + BACKLOG_WAIT),
-            Some(since) => Some(since),
+            Some(since) if self.is_urgent => Some(since),
+            Some(since) => Some(since + self.wait()),
             None => self.idle.map(|_| if self.is_urgent { self.taken_at } else { self.taken_at + IDLE_WAIT }),
         }
     }
 
+    fn wait(&self) -> Duration {
+        let ChangeSettings { apply_mode, batch, transactional, .. } = &self.settings;
+        let least = match apply_mode {
+            ApplyMode::BatchOptimized => batch.min_wait.duration(),
+            ApplyMode::Transactional
+                if (1..transactional.min_changes as usize).contains(&self.changes.len()) =>
+            {
+                transactional.max_wait.duration()
+            }
+            ApplyMode::Transactional => Duration::ZERO,
+        };
+        if self.backlog { least.max(batch.max_wait.duration()) } else { least }
+    }
+
     /// The whole transactions or, if there are none, the open one so far.
-    pub fn take(&mut self, origin: Origin) -> Planned {
+    pub fn take(&mut self, origin: Origin) -> Batch {
         if let Some(commit) = self.idle.take() {
             self.changes.commit(commit);
         } else {
@@ -127,7 +140,6 @@ impl Batcher {
         };
         self.is_urgent &= self.is_in_pieces;
         (self.whole_since, self.taken_at) = (None, Instant::now());
-        let plan = batch.plan(batch.all(), self.mode);
-        (batch, plan)
+        batch
     }
 }

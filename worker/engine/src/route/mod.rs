@@ -1,44 +1,34 @@
 //! Sends each change to a batch, to its table's cache, or nowhere.
-//!
-//! # Why the hand-over has no gap and no duplicate
-//! A table's changes are cached from before its snapshot is taken. Once loaded, the table stands
-//! exactly at the snapshot's cut. Between two transactions of the stream, the cached ones after the
-//! cut are applied, and the table then takes the stream's. Nothing here looks at keys, so this holds
-//! for tables without one. The cache is only scratch: until a table has joined, the source keeps the
-//! log, and a cache that was lost or outgrew its disk is replaced by reading that log again.
 
 mod batcher;
+mod follow;
+mod handover;
 mod table;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use batcher::Batcher;
-pub(crate) use table::needs_reload;
+use foldhash::HashSet;
+use follow::Follower;
+pub(crate) use follow::needs_reload;
+pub(crate) use handover::Request;
 use table::{Flow, Routes};
 use tailrace_model::{
-    Change, Changes, Commit, Error, Kind, Operation, Position, Result, Table, TableId, queue::Receiver,
+    Change, Changes, Commit, Error, Kind, Operation, Position, Result, TableId, queue::Receiver,
 };
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     time::{Instant, sleep_until},
 };
 
 use crate::{
     apply::{Origin, Planned},
     failpoint,
+    repair::Repair,
     session::Session,
-    spool::{Spool, Spools},
-    state::TablePhase,
+    spool::{Spools, aged},
+    state::{Standpoint, TablePhase},
 };
-
-/// What the loader asks of the router. It is served between two transactions.
-pub(crate) enum Request {
-    /// The table is committed, and stands exactly at `cut`.
-    Join { definition: Arc<Table>, cut: Position },
-    /// Asks for the table's cache, once it has every transaction between two cuts. The reply is
-    /// dropped if it never will.
-    Cached { id: TableId, between: Range<Position>, reply: oneshot::Sender<Spool> },
-}
 
 pub(crate) struct Router {
     session: Arc<Session>,
@@ -47,16 +37,25 @@ pub(crate) struct Router {
     batcher: Batcher,
     batches: mpsc::Sender<Result<Planned>>,
     requests: Vec<Request>,
+    repair: Option<Repair>,
     /// Tables that take the stream's changes but are not yet stored as streaming.
-    joining: Vec<(TableId, Position)>,
-    /// The table whose cache is being applied.
-    draining: Option<TableId>,
+    joining: Vec<(TableId, Standpoint)>,
+    /// Tables that this session has loaded.
+    loaded: HashSet<TableId>,
+    interlude: Option<Interlude>,
     /// Tables that have cached a change of the open transaction.
-    touched: foldhash::HashSet<TableId>,
+    touched: HashSet<TableId>,
     last: Commit,
     is_mid_transaction: bool,
     /// The checkpoint at the start of the session.
     floor: Position,
+    row_buffer: Vec<u8>,
+}
+
+/// What is being applied in place of the stream.
+enum Interlude {
+    Cache(TableId),
+    Repair(Vec<(TableId, u64)>),
 }
 
 impl Router {
@@ -64,25 +63,29 @@ impl Router {
         session: Arc<Session>,
         caches: Spools<TableId>,
         from: Position,
+        repair: Option<Repair>,
         batches: mpsc::Sender<Result<Planned>>,
     ) -> Self {
-        let state = session.store.state();
+        let (state, joins) = (session.store.state(), session.course.joins());
         let joining = state.tables.iter().filter_map(|(id, table)| match table.phase {
-            TablePhase::CatchingUp { position } => Some((id.clone(), position)),
+            TablePhase::CatchingUp(at) if joins => Some((id.clone(), at)),
             _ => None,
         });
         Self {
-            routes: Routes::new(&state, from),
+            routes: table::routes(&state, from, joins),
             caches,
-            batcher: Batcher::new(session.mode(session.spec.changes.apply_mode)),
+            batcher: Batcher::new(session.spec.changes.clone()),
             batches,
             requests: Vec::new(),
+            repair,
             joining: joining.collect(),
-            draining: None,
-            touched: Default::default(),
+            loaded: HashSet::default(),
+            interlude: None,
+            touched: HashSet::default(),
             last: Commit::new(from, None),
             is_mid_transaction: false,
             floor: state.position(),
+            row_buffer: Vec::new(),
             session: session.clone(),
         }
     }
@@ -114,7 +117,10 @@ impl Router {
                     return self.end(fault.unwrap_or_else(Error::stopped)).await;
                 }
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() && !is_due => {}
+                () = aged(self.caches.due()) => {}
             }
+            self.session.monitor.batching(self.batcher.len());
+            self.fit_caches();
             if !self.is_mid_transaction {
                 self.serve().await?;
             }
@@ -133,9 +139,12 @@ impl Router {
     async fn route(&mut self, changes: &Changes) -> Result<()> {
         self.batcher.backlog = changes.backlog;
         for transaction in changes.transactions() {
+            if let Some(repair) = self.repair.take_if(|repair| transaction.order > repair.cut) {
+                self.repair(repair).await?;
+            }
             self.is_mid_transaction = true;
             for change in changes.range(transaction.changes.clone()) {
-                self.admit(transaction.order, change);
+                self.admit(transaction.order, self.last.position, change);
                 if self.batcher.is_full() {
                     self.send().await?;
                 }
@@ -147,40 +156,80 @@ impl Router {
                 self.end_transaction(transaction.order, commit).await?;
             }
         }
+        Ok(())
+    }
+
+    fn fit_caches(&mut self) {
         while let Err((id, error)) = self.caches.fit() {
             tracing::warn!(%error, "dropping a table's cache; its changes will be read from the log again");
             self.caches.take(&id);
             self.touched.remove(&id);
-            self.routes.0.entry(id).and_modify(|route| route.after = Position(u128::MAX));
+            self.routes.entry(id).and_modify(|route| route.after = Standpoint::at(Position(u128::MAX)));
         }
-        Ok(())
     }
 
+    /// `previous` is the position of the commit before this transaction.
     #[inline]
-    fn admit(&mut self, order: Position, change: Change<'_>) {
+    fn admit(&mut self, order: Position, previous: Position, change: Change<'_>) {
         let id = &change.layout.table.id;
-        let Some(route) = self.routes.0.get(id).filter(|route| order > route.after) else { return };
-        match route.flow {
-            Flow::Apply if route.checked_serial != Some(change.layout.serial) => {
-                let is_joining =
-                    self.draining.is_some() || self.joining.iter().any(|(joining, _)| joining == id);
-                if let Some(alteration) = self.routes.follow(&self.session, change.layout, is_joining) {
-                    self.batcher.alter(order, change, alteration);
-                }
-                self.admit(order, change);
+        let Some(route) = self.routes.get_mut(id).filter(|route| order > route.after.position) else {
+            return;
+        };
+        let (passed, is_row) =
+            (route.passed_of(order), !matches!(change.operation, Operation::Define | Operation::Truncate));
+        let is_in_table = route
+            .after
+            .partial
+            .is_some_and(|(partial, count)| order < partial || (order == partial && passed < count));
+        match (route.flow, &route.projection) {
+            (Flow::Discard, _) => {}
+            (Flow::Cache, _) => self.cache(order, change),
+            (Flow::Apply, _) if is_in_table => {
+                route.passed = (order, passed + u64::from(change.operation != Operation::Define))
             }
-            Flow::Apply if change.operation != Operation::Define => self.batcher.push(order, change),
-            Flow::Cache => {
-                if !self.touched.contains(id) {
-                    self.touched.insert(id.clone());
-                }
-                self.caches.append(id, |cache| {
-                    cache.begin(order);
-                    cache.push(change);
-                });
+            (Flow::Apply, Some(projection)) if is_row && projection.source_serial == change.layout.serial => {
+                self.batcher.push(order, projection.change(change, &mut self.row_buffer));
+                route.passed = (order, passed + 1);
             }
-            Flow::Apply | Flow::Discard => {}
+            (Flow::Apply, _) => self.admit_with_ddl(
+                order,
+                Standpoint { position: previous, partial: Some((order, passed)) },
+                change,
+            ),
         }
+    }
+
+    fn admit_with_ddl(&mut self, order: Position, at: Standpoint, change: Change<'_>) {
+        let id = &change.layout.table.id;
+        let is_fresh = matches!(self.interlude, Some(Interlude::Cache(_)))
+            || self.joining.iter().any(|(joining, _)| joining == id);
+        let follower =
+            Follower { session: &self.session, at, is_joining: is_fresh && self.loaded.contains(id) };
+        if let Some(alteration) = follower.redefine(&mut self.routes, change.layout) {
+            self.batcher.alter(order, change, alteration);
+        }
+        let Some(route) = self.routes.get_mut(id).filter(|route| route.flow == Flow::Apply) else { return };
+        let mut is_applied = change.operation != Operation::Define;
+        route.passed = (order, route.passed_of(order) + u64::from(is_applied));
+        if change.operation == Operation::Truncate {
+            let (is_followed, alteration) = follower.truncate(route);
+            self.batcher.alter(order, change, alteration);
+            is_applied = is_followed;
+        }
+        if let Some(projection) = route.projection.as_ref().filter(|_| is_applied) {
+            self.batcher.push(order, projection.change(change, &mut self.row_buffer));
+        }
+    }
+
+    fn cache(&mut self, order: Position, change: Change<'_>) {
+        let id = &change.layout.table.id;
+        if !self.touched.contains(id) {
+            self.touched.insert(id.clone());
+        }
+        self.caches.append(id, |cache| {
+            cache.begin(order);
+            cache.push(change);
+        });
     }
 
     async fn end_transaction(&mut self, order: Position, commit: Commit) -> Result<()> {
@@ -212,76 +261,12 @@ impl Router {
         self.batcher.hurry();
     }
 
-    async fn serve(&mut self) -> Result<()> {
-        for request in std::mem::take(&mut self.requests) {
-            match request {
-                Request::Join { definition, cut } => self.join(definition, cut).await?,
-                Request::Cached { id, between, .. } if !self.is_cached(&id, between.start) => {}
-                Request::Cached { id, between, reply } if self.last.position >= between.end => {
-                    drop(reply.send(self.caches.get(&id).cloned().unwrap_or_default()));
-                }
-                waiting => self.requests.push(waiting),
-            }
-        }
-        Ok(())
+    fn is_applied(&self, id: &TableId) -> bool {
+        self.routes.get(id).is_some_and(|route| route.flow == Flow::Apply)
     }
 
-    /// Whether the table's cache has missed nothing after `position`.
-    fn is_cached(&self, id: &TableId, position: Position) -> bool {
-        self.routes.0.get(id).is_some_and(|route| route.after <= position)
-    }
-
-    async fn join(&mut self, definition: Arc<Table>, cut: Position) -> Result<()> {
-        let id = definition.id.clone();
-        let (is_cached, cache) = (self.is_cached(&id, cut), self.caches.take(&id));
-        let flow = if is_cached { Flow::Apply } else { Flow::Discard };
-        self.routes.0.insert(id.clone(), table::Route { flow, after: cut, definition, checked_serial: None });
-        if !is_cached {
-            self.session.activity.send_modify(|activity| activity.wants_restart = true);
-            return Ok(());
-        }
-        if cache.len() > 0 {
-            self.drain(&id, cut, cache).await?;
-        }
-        if self.routes.0.get(&id).is_some_and(|route| route.flow == Flow::Apply) {
-            self.joining.push((id, cut));
-        }
-        self.store_position();
-        Ok(())
-    }
-
-    async fn drain(&mut self, id: &TableId, cut: Position, cache: Spool) -> Result<()> {
-        self.flush().await?;
-        self.draining = Some(id.clone());
-        for run in cache.into_runs() {
-            let run = run?;
-            for transaction in run.transactions().iter().filter(|transaction| transaction.order > cut) {
-                for change in run.range(transaction.changes.clone()) {
-                    self.admit(transaction.order, change);
-                    if self.batcher.is_full() {
-                        self.send().await?;
-                    }
-                }
-                // Once the table has lapsed, a later commit would store it as catching up again.
-                let has_lapsed = self.routes.0.get(id).is_none_or(|route| route.flow != Flow::Apply);
-                if let Some(commit) = transaction.commit {
-                    self.batcher.commit(commit);
-                    if has_lapsed {
-                        return self.end_drain().await;
-                    }
-                }
-                if self.batcher.is_full() {
-                    self.send().await?;
-                }
-            }
-        }
-        self.end_drain().await
-    }
-
-    async fn end_drain(&mut self) -> Result<()> {
-        self.flush().await?;
-        self.draining = None;
-        Ok(())
+    async fn send_if_full(&mut self) -> Result<()> {
+        if self.batcher.is_full() { self.send().await } else { Ok(()) }
     }
 
     async fn flush(&mut self) -> Result<()> {
@@ -294,15 +279,25 @@ impl Router {
     }
 
     fn take(&mut self) -> Planned {
-        if let Some(id) = self.draining.clone() {
-            return self.batcher.take(Origin::Cache(id));
+        let batch = self.batcher.take(match &self.interlude {
+            Some(Interlude::Cache(id)) => Origin::Cache(id.clone()),
+            Some(Interlude::Repair(mended)) => Origin::Repair(mended.clone()),
+            None => Origin::Stream { joining: self.joining.clone() },
+        });
+        if let Some(commit) = batch
+            .changes
+            .transactions()
+            .last()
+            .and_then(|last| last.commit)
+            .filter(|_| self.interlude.is_none())
+        {
+            let mut joining = std::mem::take(&mut self.joining);
+            joining.retain(|(id, _)| commit.position < self.floor && self.is_applied(id));
+            self.joining = joining;
         }
-        let planned = self.batcher.take(Origin::Stream { joining: self.joining.clone() });
-        if let Some(commit) = planned.0.changes.transactions().last().and_then(|last| last.commit) {
-            let is_applied =
-                |id: &TableId| self.routes.0.get(id).is_some_and(|route| route.flow == Flow::Apply);
-            self.joining.retain(|(id, _)| commit.position < self.floor && is_applied(id));
-        }
-        planned
+        // Lanes plan their own shares.
+        let plan = (self.session.lanes() == 1)
+            .then(|| batch.plan(0..batch.changes.len(), self.session.mode_for(&batch), &HashSet::default()));
+        (batch, plan)
     }
 }

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tailrace_location::{FileInfo, Store};
 use tailrace_model::{
-    Error, Kind, Layout, Note, Notes, Part, Position, Result, Rows, Selection, Snapshot, Split, Table,
-    TableId, queue::Sender,
+    Division, Error, Extras, Kind, Layout, Note, Notes, Part, Position, Result, Rows, Selection, Snapshot,
+    Split, Table, TableId, queue::Sender,
 };
 
 use super::{
@@ -121,12 +121,17 @@ impl Loads {
             let files = files(table, listing)?;
             files.iter().try_for_each(|file| settings.refuse_double_role(&file.path))?;
             let mut is_due = loading.contains(&table.table().id);
-            if !is_due && settings.reloads_on_new_file && pin.stray(store, &files)?.is_some() {
+            if !is_due
+                && stored.contains_key(&key)
+                && settings.reloads_on_new_file
+                && pin.stray(store, &files)?.is_some()
+            {
                 refuse_empty(&files)?;
                 loads.reloads.push(table.table().id.clone());
                 (is_due, pin.covers) = (true, ledger.end());
             }
-            if is_due {
+            // A table that only takes changes has passed over the load files that are there now.
+            if is_due || !stored.contains_key(&key) {
                 pin.set_files(store, &files)?;
                 notes.push(ledger::note(key, &pin)?);
             }
@@ -188,8 +193,25 @@ impl Snapshot for LoadSnapshot {
         Ok(self.session.settings.catalog.get(table)?.layout.clone())
     }
 
-    async fn split(&self, table: &TableId) -> Result<Split> {
+    async fn extras(&self, _: &TableId) -> Result<Extras> {
+        Ok(Extras::default())
+    }
+
+    fn reads_by_key(&self, _: &TableId) -> bool {
+        false
+    }
+
+    async fn split(&self, table: &TableId, division: Division<'_>) -> Result<Split> {
         let (table, _, files) = due(&self.session, table)?;
+        if division.segments.is_some() {
+            let message =
+                format!("table {} is divided by its files, and cannot have other segments", table.id());
+            return Err(Error::setup(
+                "bad-segments",
+                message,
+                "remove its segments from spec.tables.settings",
+            ));
+        }
         require_files(table, files)?;
         let (mut parts, mut first, mut bytes) = (Vec::new(), 0, 0);
         for (index, file) in files.iter().enumerate() {

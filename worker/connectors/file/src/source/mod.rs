@@ -92,7 +92,16 @@ impl Source for FileSource {
     }
 
     async fn prepare(&self, preparation: Preparation<'_>) -> Result<Prepared> {
-        let Preparation { tables, loading, begins_a_load, notes, resume, is_one_off, .. } = preparation;
+        let Preparation { tables, loading, begins_a_load, notes, resume, is_one_off, start_from, .. } =
+            preparation;
+        if start_from.is_some() {
+            let message = "files have no log to start within, so spec.changes.startFrom cannot be used";
+            return Err(Error::setup(
+                "wrong-settings",
+                message,
+                "remove it, and move the change files that are not wanted out of the folder",
+            ));
+        }
         let (settings, mut ledger) = (self.settings.clone(), Ledger::decode(notes)?);
         let (loads, notes, ledger) = tokio::task::block_in_place(|| {
             // A volume that is not mounted would otherwise look like one whose files were removed.

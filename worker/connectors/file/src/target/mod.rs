@@ -24,8 +24,8 @@ pub use change_rows::SEQUENCE;
 use tailrace_crds::{Files, PartitionBy, Size};
 use tailrace_location::Store;
 use tailrace_model::{
-    Abilities, Claim, Error, Fence, Findings, Inspection, Layout, LogAbilities, Occupancy, Result, State,
-    TableName, Target, Writer,
+    Abilities, Claim, Couplings, Error, Fence, Findings, Inspection, Layout, LogAbilities, Occupancy, Result,
+    State, Table, TableName, Target, Writer,
 };
 
 use self::{journal::Journal, staging::Claimed, writer::FileWriter};
@@ -111,6 +111,18 @@ impl Target for FileTarget {
             })
         };
         blocking(move || tables.into_iter().map(inspect).collect()).await
+    }
+
+    async fn couplings(&self, _: &[TableName]) -> Result<Couplings> {
+        Ok(Couplings::default())
+    }
+
+    fn control_table(&self, _: &str) -> Option<TableName> {
+        None
+    }
+
+    async fn read_control(&self, _: &Table, _: &str, _: u32) -> Result<Vec<Vec<Option<String>>>> {
+        Err(Error::internal("files have no control tables"))
     }
 
     async fn state(&self, identity: &str) -> Result<State> {

@@ -87,10 +87,15 @@ impl FileWriter {
             Ddl::AddColumn { layout, .. } => names::refuse(&layout.table).map_or(Ok(()), Err)?,
             // Each file's manifest has the columns of its time.
             Ddl::CreateTable(_)
+            | Ddl::DropColumn { .. }
+            | Ddl::CreateIndex { .. }
+            | Ddl::CreateIdentity { .. }
             | Ddl::RenameColumn { .. }
             | Ddl::RetypeColumn { .. }
             | Ddl::AllowNull { .. } => {}
-            Ddl::Truncate(_) => return Err(Error::internal("a log was asked to empty a table")),
+            Ddl::Truncate(_) | Ddl::AppendRows(_) | Ddl::EnsureTable(_) => {
+                return Err(Error::internal("a log was given a step that is for tables"));
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tailrace_model::{Column, Encoding, Error, Kind, Layout, Problem, Result, Table, TableId, TableName};
 
 use super::{
-    decoder::TextDecoder,
+    decoder::CellDecoder,
     evidence::{Attribute, Evidence, Storage},
 };
 use crate::{
@@ -38,6 +38,8 @@ pub struct Catalog {
     pub has_generated: bool,
     /// The target is PostgreSQL too.
     pub is_native: bool,
+    /// Otherwise tables are only loaded, and need nothing of the log.
+    pub captures: bool,
 }
 
 /// A table at one moment.
@@ -73,7 +75,8 @@ impl Definition {
 
 pub fn layout(table: Table, is_binary: bool, backfill: Vec<Option<Vec<u8>>>) -> Arc<Layout> {
     let encoding = if is_binary { Encoding::NativeBinary } else { Encoding::NativeText };
-    let (encodings, decoder) = (vec![encoding; table.columns.len()], Arc::new(TextDecoder::new(&table)));
+    let (encodings, decoder) =
+        (vec![encoding; table.columns.len()], Arc::new(CellDecoder::new(&table, is_binary)));
     Layout::native(table, encodings, backfill, decoder)
 }
 
@@ -141,7 +144,7 @@ impl Catalog {
     }
 
     fn is_logged(&self, field: &Field) -> bool {
-        field.expression.is_none() || (self.has_generated && !field.is_virtual)
+        !self.captures || field.expression.is_none() || (self.has_generated && !field.is_virtual)
     }
 
     fn define(
@@ -218,8 +221,11 @@ impl Catalog {
     fn refusal(&self, relation: &Relation, version: u32) -> Option<Error> {
         let (table, role) = (sql::qualified(&relation.schema, &relation.name), &relation.role);
         let refuse = |code, cause: &str, remedy: String| Some(Error::setup(code, cause, remedy));
-        if let Some(error) =
-            relation.leaves.iter().find_map(|leaf| self.leaf_refusal(relation, leaf, version))
+        if let Some(error) = relation
+            .leaves
+            .iter()
+            .filter(|_| self.captures)
+            .find_map(|leaf| self.leaf_refusal(relation, leaf, version))
         {
             return Some(error);
         }
@@ -235,7 +241,7 @@ impl Catalog {
                 "a policy may hide rows from our user",
                 format!("ALTER ROLE {role} BYPASSRLS"),
             ),
-            None if !relation.is_owned => refuse(
+            None if self.captures && !relation.is_owned => refuse(
                 "no-privilege",
                 "only its owner may publish it",
                 format!(

@@ -2,20 +2,37 @@
 //! neutral form of every type that has no other.
 
 use tailrace_model::{
-    DataType, Decoder, Error, Result, TICKS_PER_DAY, TICKS_PER_SECOND, Table, Value, days_from_civil,
+    Column, DataType, Decoder, Error, Result, TICKS_PER_DAY, TICKS_PER_SECOND, Table, Value, days_from_civil,
 };
 
-pub struct TextDecoder(Vec<DataType>);
+use crate::types::{Detail, oid};
 
-impl TextDecoder {
-    pub fn new(table: &Table) -> Self {
-        Self(table.columns.iter().map(|column| column.data_type).collect())
+pub struct CellDecoder {
+    /// Each column's neutral type, and the object id of its base type.
+    columns: Vec<(DataType, u32)>,
+    is_binary: bool,
+}
+
+impl CellDecoder {
+    pub fn new(table: &Table, is_binary: bool) -> Self {
+        let types =
+            |column: &Column| (column.data_type, Detail::of(column).map_or(0, |detail| detail.base.0));
+        Self { columns: table.columns.iter().map(types).collect(), is_binary }
     }
 }
 
-impl Decoder for TextDecoder {
+impl Decoder for CellDecoder {
+    fn is_plain(&self, column: usize) -> bool {
+        matches!((self.columns[column].1, self.is_binary), (oid::TEXT | oid::VARCHAR, _) | (oid::BYTEA, true))
+    }
+
     fn decode<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>> {
-        str::from_utf8(cell).ok().and_then(|text| parse(self.0[column], text, scratch)).ok_or_else(|| {
+        let (data_type, base_type) = self.columns[column];
+        let value = match self.is_binary {
+            true => super::binary::parse(base_type, cell, scratch),
+            false => str::from_utf8(cell).ok().and_then(|text| parse(data_type, text, scratch)),
+        };
+        value.ok_or_else(|| {
             let message = "a value lies outside what can be carried to another system";
             Error::data(
                 "value-out-of-range",

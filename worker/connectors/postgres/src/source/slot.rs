@@ -80,6 +80,12 @@ impl Slot {
         )
     }
 
+    /// Where a slot that the user named starts.
+    pub async fn confirmed(&self, connection: &mut Connection) -> Result<Lsn> {
+        let status = self.seize(connection).await?.filter(|status| !status.is_lost);
+        status.and_then(|status| status.confirmed).ok_or_else(|| self.unsuitable())
+    }
+
     pub async fn ensure_reaches(&self, connection: &mut Connection, resume: Lsn) -> Result<()> {
         let cause = match self.seize(connection).await? {
             None => "no longer exists".into(),
@@ -99,8 +105,7 @@ impl Slot {
         replication: &mut Connection,
     ) -> Result<Lsn> {
         if !self.is_ours {
-            self.fault(connection).await?.map_or(Ok(()), Err)?;
-            self.seize(connection).await?;
+            self.confirmed(connection).await?;
             return Ok(create_temporary(replication, "nothing").await?.0);
         }
         self.release(connection).await?;

@@ -9,15 +9,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use tailrace_model::{
-    Encoding, Error, Kind, Layout, Position, Result, RowBuilder, Rows, Selection, Snapshot, Split, TableId,
-    queue::Sender,
+    Division, Encoding, Error, Extras, Kind, Layout, Position, Result, RowBuilder, Rows, Selection, Snapshot,
+    Split, TableId, queue::Sender,
 };
 
 use super::{
     catalog::{self, Catalog, Definition, oid_of},
     evidence::Evidence,
+    extras,
     lsn::Lsn,
-    slot,
+    segments, slot,
     split::{self, Size},
 };
 use crate::{
@@ -47,22 +48,32 @@ pub struct PostgresSnapshot {
     _holder: Connection,
 }
 
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
 fn entry(snapshot: &str) -> String {
-    format!(
-        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}",
-        sql::literal(snapshot)
-    )
+    format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}", sql::literal(snapshot))
 }
 
 impl PostgresSnapshot {
     pub async fn take(dialer: Arc<Dialer>, catalog: &Catalog, oids: &[u32]) -> Result<Self> {
-        let (mut replication, mut holder) =
-            tokio::try_join!(dialer.connect_for_replication(), dialer.connect(APPLICATION))?;
-        let (cut, exported) = slot::create_temporary(&mut replication, "export").await?;
-        // Exported anew, so that the slot can go.
-        let name =
-            holder.execute(&format!("{}; SELECT pg_export_snapshot()", entry(&exported))).await?.concat();
-        drop(replication);
+        let (cut, name, mut holder) = if catalog.captures {
+            let (mut replication, mut holder) =
+                tokio::try_join!(dialer.connect_for_replication(), dialer.connect(APPLICATION))?;
+            let (cut, exported) = slot::create_temporary(&mut replication, "export").await?;
+            // Exported anew, so that the slot can go.
+            (
+                cut,
+                holder.execute(&format!("{}; SELECT pg_export_snapshot()", entry(&exported))).await?.concat(),
+                holder,
+            )
+        } else {
+            let mut holder = dialer.connect(APPLICATION).await?;
+            (
+                Lsn::default(),
+                holder.execute(&format!("{BEGIN}; SELECT pg_export_snapshot()")).await?.concat(),
+                holder,
+            )
+        };
         let with_layout = |(oid, definition): (u32, Definition)| {
             let layout = definition.load_layout();
             (oid, (definition, layout))
@@ -110,23 +121,42 @@ impl Snapshot for PostgresSnapshot {
         self.table(table)?.1.clone()
     }
 
-    async fn split(&self, table: &TableId) -> Result<Split> {
+    async fn split(&self, table: &TableId, division: Division<'_>) -> Result<Split> {
         let ((definition, _), mut connection) = (self.table(table)?, self.readers.lease().await?);
         let size = Size::read(&mut connection, definition).await?;
-        if !definition.has_plain_key || size.parts() == 1 {
+        let parts = size.parts_by_key(division.rows_per_part).filter(|_| definition.has_plain_key);
+        if division.segments.is_none() && parts.is_none() {
             return Ok(split::by_pages(&size));
         }
         self.enter(&mut connection, definition).await?;
-        let split = split::by_key(&mut connection, definition, &size).await?;
+        let split = match division.segments {
+            Some(segments) => {
+                let split = segments::divide(&mut connection, definition, segments).await?;
+                Split {
+                    is_resumable: split.is_resumable && division.rows_per_part.is_none(),
+                    estimated_rows: size.rows,
+                    ..split
+                }
+            }
+            None => split::by_key(&mut connection, definition, &size, parts.unwrap_or(1)).await?,
+        };
         connection.execute("COMMIT").await?;
         Ok(split)
+    }
+
+    async fn extras(&self, table: &TableId) -> Result<Extras> {
+        extras::read(&mut *self.readers.lease().await?, &self.table(table)?.0.table).await
+    }
+
+    fn reads_by_key(&self, table: &TableId) -> bool {
+        self.table(table).is_ok_and(|(definition, _)| definition.has_plain_key)
     }
 
     /// A result row has the very form of a packed one.
     async fn read(&self, table: &TableId, selection: Selection, rows: Sender<Rows>) -> Result<()> {
         let ((definition, _), mut connection) = (self.table(table)?, self.readers.lease().await?);
         self.enter(&mut connection, definition).await?;
-        queue_query(&mut connection, definition, &selection)?;
+        queue_query(&mut connection, definition, &selection).await?;
         connection.queue_once("COMMIT");
         connection.queue_sync();
         connection.flush().await?;
@@ -143,17 +173,24 @@ impl Snapshot for PostgresSnapshot {
     }
 }
 
-fn queue_query(connection: &mut Connection, definition: &Definition, selection: &Selection) -> Result<()> {
+async fn queue_query(
+    connection: &mut Connection,
+    definition: &Definition,
+    selection: &Selection,
+) -> Result<()> {
     let table = &definition.table;
-    let (condition, arrays) = match selection {
-        Selection::Part(part) => (split::condition(table, part)?, Vec::new()),
-        Selection::Keys { layout, keys } => key_condition(layout, keys),
+    let (rows, arrays) = match selection {
+        Selection::Part(part) => (split::rows_of(connection, definition, part).await?, Vec::new()),
+        Selection::Keys { layout, keys } => {
+            let (condition, arrays) = key_condition(layout, keys);
+            (format!("{} WHERE {condition}", definition.relation()), arrays)
+        }
     };
     let columns = sql::list(table.columns.iter().map(|column| match Detail::of(column) {
         Some(Detail { computed_as: Some(_), .. }) => "NULL".into(),
         _ => sql::identifier(&column.name),
     }));
-    let query = format!("SELECT {columns} FROM {} WHERE {condition}", definition.relation());
+    let query = format!("SELECT {columns} FROM {rows}");
     let results = if definition.is_binary { Format::Binary } else { Format::Text };
     connection.queue_with(&query, Plan::Once, [Format::Binary, results], |out| {
         let mut parameters = RowBuilder::new(out, arrays.len());
@@ -176,5 +213,8 @@ fn key_condition(layout: &Layout, keys: &Rows) -> (String, Vec<Array>) {
         values.push(format!("unnest(${number}::{sent}[])::{declared}"));
         arrays.push(array);
     }
-    (format!("({}) IN (SELECT {})", split::key_columns(&layout.table), sql::list(values)), arrays)
+    (
+        format!("({}) IN (SELECT {})", split::names(&layout.table, &layout.table.key), sql::list(values)),
+        arrays,
+    )
 }

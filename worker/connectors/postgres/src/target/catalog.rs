@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use tailrace_model::{Error, Result, Table};
+use tailrace_model::{Error, Kind, Result, Table};
 
 use super::Place;
 use crate::{
@@ -98,8 +98,14 @@ impl Existing {
     }
 
     pub async fn require(connection: &mut Connection, place: &Place) -> Result<Self> {
-        let missing =
-            || Error::setup("object-missing", "the target no longer has it", "put it back, or reload it");
+        let missing = || {
+            Error::new(
+                Kind::Table,
+                "object-missing",
+                "the target no longer has it",
+                "put it back, or reload it",
+            )
+        };
         Self::find(connection, place).await?.ok_or_else(missing)
     }
 

@@ -1,7 +1,8 @@
 //! The control tables: each task's fence and state.
 
-use tailrace_model::{Cell, Claim, Error, Fence, Findings, Note, Problem, Result, RowBuilder, State};
+use tailrace_model::{Cell, Claim, Error, Fence, Findings, Note, Problem, Result, RowBuilder, State, Table};
 
+use super::Place;
 use crate::{
     CONTROL_SCHEMA,
     sql::{self, Array},
@@ -10,6 +11,9 @@ use crate::{
 
 /// Makes tasks that create the same schema or type take turns. The key is "tailrace" in ASCII.
 pub const TAKE_TURNS: &str = "SELECT pg_advisory_xact_lock(x'7461696c72616365'::int8)";
+
+/// The same for control tables. It is another lock, since its holder may go on to need a schema.
+pub const TAKE_TURNS_FOR_TABLES: &str = "SELECT pg_advisory_xact_lock(x'7461696c72616365'::int8 + 1)";
 
 /// An asynchronous commit can be seen, acknowledged to the source, and then lost.
 pub const COMMIT_DURABLY: &str = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
@@ -58,6 +62,33 @@ pub async fn state(connection: &mut Connection, identity: &str) -> Result<State>
     }
     let sql = "SELECT json_build_array(key, value) FROM tailrace.state WHERE identity = $1";
     Ok(connection.values::<(String, String)>(sql, &[identity]).await?.into_iter().collect())
+}
+
+pub(super) async fn read(
+    connection: &mut Connection,
+    place: &Place,
+    table: &Table,
+    first: &str,
+    rows_max: u32,
+) -> Result<Vec<Vec<Option<String>>>> {
+    if !exists(connection, place).await? {
+        return Ok(Vec::new());
+    }
+    let name = |index: usize| sql::identifier(&table.columns[index].name);
+    let texts = sql::list((0..table.columns.len()).map(|index| format!("{}::text", name(index))));
+    let key = sql::list(table.key.iter().copied().map(name));
+    let query = format!(
+        "SELECT ARRAY[{texts}] FROM {} WHERE {} = $1 ORDER BY {key} LIMIT {rows_max}",
+        place.qualified(),
+        name(0)
+    );
+    connection.values(&query, &[first]).await
+}
+
+/// Reads the catalog itself, since a cached name may be older than a lock that was just granted.
+pub(super) async fn exists(connection: &mut Connection, place: &Place) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2)";
+    connection.value(sql, &[&place.schema, &place.name]).await
 }
 
 pub async fn has_schema(connection: &mut Connection, schema: &str) -> Result<bool> {

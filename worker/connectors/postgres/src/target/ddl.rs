@@ -5,6 +5,7 @@ use tailrace_model::{Column, Ddl, Encoding, Fence, Layout, Result, Table, TableN
 use super::{
     Place, Shared,
     catalog::Existing,
+    control,
     convert::convert,
     fit::{builtin_for, fit, type_for},
     user_types::types_of,
@@ -29,6 +30,10 @@ pub(super) fn twin(fence: &Fence, table: &Table) -> Place {
 pub fn subject(change: &Ddl) -> &TableName {
     match change {
         Ddl::CreateTable(layout)
+        | Ddl::EnsureTable(layout)
+        | Ddl::AppendRows(layout)
+        | Ddl::CreateIndex { layout, .. }
+        | Ddl::CreateIdentity { layout, .. }
         | Ddl::DropTable(layout)
         | Ddl::BuildKey(layout)
         | Ddl::Truncate(layout)
@@ -36,6 +41,7 @@ pub fn subject(change: &Ddl) -> &TableName {
         | Ddl::AddColumn { layout, .. }
         | Ddl::RetypeColumn { layout, .. } => &layout.table.name,
         Ddl::RenameTable { from: table, .. }
+        | Ddl::DropColumn { table, .. }
         | Ddl::RenameColumn { table, .. }
         | Ddl::AllowNull { table, .. } => table,
     }
@@ -60,6 +66,17 @@ impl Definer<'_> {
         let at = |layout: &Layout| place(shared, fence, layout);
         match change {
             Ddl::CreateTable(layout) => self.create(&at(layout), &layout.table).await?,
+            Ddl::EnsureTable(layout) => self.ensure(&at(layout), &layout.table).await?,
+            Ddl::CreateIndex { layout, index } => {
+                self.create_index(&at(layout), &layout.table, index).await?
+            }
+            Ddl::CreateIdentity { layout, column } => {
+                self.create_identity(&at(layout), &layout.table.columns[*column].name)
+            }
+            Ddl::AppendRows(layout) => self.append_rows(layout).await?,
+            Ddl::DropColumn { table, column } => {
+                self.alter(&shared.place(table), &format!("DROP COLUMN IF EXISTS {}", identifier(column)))
+            }
             Ddl::DropTable(layout) => {
                 self.connection.queue_once(&format!("DROP TABLE IF EXISTS {}", at(layout).qualified()))
             }
@@ -99,6 +116,18 @@ impl Definer<'_> {
         };
         let columns = sql::list(table.columns.iter().map(define));
         self.connection.queue_once(&format!("CREATE TABLE {} ({columns})", place.qualified()));
+        Ok(())
+    }
+
+    /// The lock is held until the commit, so it is taken only when there is something to create.
+    async fn ensure(&mut self, place: &Place, table: &Table) -> Result<()> {
+        if !control::exists(self.connection, place).await? {
+            self.connection.queue_once(control::TAKE_TURNS_FOR_TABLES);
+            if !control::exists(self.connection, place).await? {
+                self.create(place, table).await?;
+                self.build_key(place, table);
+            }
+        }
         Ok(())
     }
 

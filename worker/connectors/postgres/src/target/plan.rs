@@ -169,7 +169,7 @@ fn field_for<'a>(column: &Column, place: &Place, table: &'a Existing) -> Result<
     let (name, wanted) = (&column.name, type_for(column));
     let refuse = |cause: String, action: &str, rest: &str| {
         let remedy = format!("ALTER TABLE {} {action} {} {rest}", place.qualified(), sql::identifier(name));
-        Error::setup("table-does-not-fit", cause, remedy)
+        Error::new(tailrace_model::Kind::Table, "table-does-not-fit", cause, remedy)
     };
     let field = (table.field(name))
         .ok_or_else(|| refuse(format!("the target's table has no column {name}"), "ADD COLUMN", &wanted))?;

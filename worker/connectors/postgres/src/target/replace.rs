@@ -61,6 +61,14 @@ impl Definer<'_> {
         Ok(())
     }
 
+    pub(super) async fn append_rows(&mut self, layout: &Arc<Layout>) -> Result<()> {
+        let (place, twin) = (self.shared.place(&layout.table.name), twin(self.fence, &layout.table));
+        let table = Existing::require(self.connection, &place).await?;
+        self.fill(&TablePlan::new(layout, &place, &table)?, &twin, false);
+        self.connection.queue_once(&format!("DROP TABLE {}", twin.qualified()));
+        Ok(())
+    }
+
     fn fill(&mut self, plan: &TablePlan, twin: &Place, is_merge: bool) {
         let (relation, twin) = (&plan.relation, twin.qualified());
         let value = |column: &Mapping| format!("s.{}::{}", column.name, column.bare_type);

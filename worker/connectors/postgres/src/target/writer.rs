@@ -180,7 +180,7 @@ impl PostgresWriter {
         self.tables.clear();
         // The fault may be one that we found with statements still on their way.
         if let Err(error) = self.connection.finish().await
-            && error.kind != Kind::Data
+            && !error.kind.is_refusal()
         {
             return Err(error);
         }
@@ -215,7 +215,7 @@ impl Writer for PostgresWriter {
         let is_nested = !self.connection.is_idle();
         self.subjects.clear();
         match self.run(steps, commit, is_nested).await.map_err(|error| self.attribute(error)) {
-            Err(fault) if fault.kind == Kind::Data => Err(self.undo(fault, is_nested).await?),
+            Err(fault) if fault.kind.is_refusal() => Err(self.undo(fault, is_nested).await?),
             outcome => outcome,
         }
     }

@@ -44,8 +44,9 @@ pub fn refusal(server: &str, fields: &[u8]) -> Error {
 fn classify(state: &str) -> (Kind, &'static str, &'static str) {
     match (state.get(..2).unwrap_or_default(), state) {
         (_, ROW_COUNT_STATE) => {
-            (Kind::Data, "row-not-found", "restore the row in the target, or reload the table")
+            (Kind::Conflict, "row-not-found", "restore the row in the target, or reload the table")
         }
+        (_, "23505") => (Kind::Conflict, "constraint-violated", MEND_ROW),
         ("23" | "44", _) => (Kind::Data, "constraint-violated", MEND_ROW),
         ("21" | "22" | "P0", _) | (_, "54000") => (Kind::Data, "value-refused", MEND_ROW),
         (_, "08P01") => (Kind::Setup, "protocol", "check that both sides define the column's type alike"),
@@ -57,10 +58,10 @@ fn classify(state: &str) -> (Kind, &'static str, &'static str) {
         }
         ("3D", _) => (Kind::Setup, "no-database", "create the database, or correct the Endpoint"),
         (_, "42501") => {
-            (Kind::Setup, "no-privilege", "grant it to the Endpoint's user; see `tailrace check`")
+            (Kind::Table, "no-privilege", "grant it to the Endpoint's user; see `tailrace check`")
         }
         (_, "42P01" | "42703" | "3F000") => {
-            (Kind::Setup, "object-missing", "put the object back, or reload the table")
+            (Kind::Table, "object-missing", "put the object back, or reload the table")
         }
         _ => (Kind::Setup, "statement-refused", "mend the cause on the server; its log has the details"),
     }
@@ -91,7 +92,7 @@ mod tests {
             b"CP0001\0Mprivate is not allowed\0\0",
         ] {
             let error = refusal("db", fields);
-            assert_eq!(error.kind, Kind::Data);
+            assert!(error.kind.is_refusal());
             assert!(!error.to_string().contains("private"), "{error}");
         }
     }

@@ -6,7 +6,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tailrace_model::{Error, Note, Notes, Part, Position, Problem, Result, State, Table, TableId};
+use tailrace_crds::StartFrom;
+use tailrace_model::{Error, Note, Notes, Part, Position, Problem, Result, State, Table, TableId, TableName};
+
+use crate::{journal::Record, mapping::Mapping, schema::DdlKind};
 
 const FORMAT_VERSION: &str = "1";
 
@@ -16,12 +19,24 @@ pub(crate) struct TaskState {
     /// `None` until the source has been prepared.
     pub checkpoint: Option<Checkpoint>,
     pub tables: BTreeMap<TableId, TableState>,
-    /// The include patterns, each of which has matched a table.
-    pub patterns: Vec<String>,
+    pub selection: Selection,
     pub notes: Notes,
     pub reloads_done: BTreeSet<String>,
     /// How many tables hold back the log. Counted as they change, since every commit asks.
     pub holding: usize,
+}
+
+/// What the manifest asked for at the last start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Selection {
+    /// Each has matched a table.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    /// Tables that were there when they were selected, but have not started. They are not new.
+    pub awaited: BTreeSet<TableId>,
+    /// Where the user had changes begin.
+    pub start_from: Option<StartFrom>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,8 +51,13 @@ pub(crate) struct Checkpoint {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TableState {
-    /// What the target's table was made for.
+    /// The source's definition, as far as the target has followed it.
     pub definition: Arc<Table>,
+    pub mapping: Arc<Mapping>,
+    /// Rows that the error policy has skipped since the table was loaded.
+    pub skipped: u64,
+    /// How many schema changes it has had.
+    pub version: u32,
     pub phase: TablePhase,
     pub parts_done: BTreeSet<usize>,
 }
@@ -49,10 +69,19 @@ pub(crate) enum TablePhase {
         into: Destination,
         attempt: Option<Arc<Attempt>>,
     },
-    /// The table stands exactly at this position, whatever the checkpoint says.
-    CatchingUp {
-        position: Position,
+    /// The table is loaded, and takes no changes.
+    Loaded,
+    /// The table stands exactly here, whatever the checkpoint says.
+    CatchingUp(Standpoint),
+    /// The same, but a schema change comes next, and waits for `approval`.
+    Held {
+        at: Standpoint,
+        kinds: Vec<DdlKind>,
+        approval: String,
+        problem: Problem,
     },
+    /// The source has dropped the table, and the task waits for leave to do so too.
+    Dropped,
     /// The table stands at the later of `since` and the checkpoint.
     Streaming {
         since: Position,
@@ -65,16 +94,59 @@ pub(crate) enum TablePhase {
     Retired,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Standpoint {
+    pub position: Position,
+    /// The order of a later transaction, and how many of its changes the table has too.
+    pub partial: Option<(Position, u64)>,
+}
+
+impl Standpoint {
+    pub fn at(position: Position) -> Self {
+        Self { position, partial: None }
+    }
+
+    /// After the changes up to `position` have been applied.
+    pub fn advanced(self, position: Position) -> Self {
+        Self {
+            position: self.position.max(position),
+            partial: self.partial.filter(|(order, _)| *order > position),
+        }
+    }
+}
+
 /// Judged once and stored, so that a restart does not trip over our own rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Destination {
     /// A table that the load creates.
     Created,
+    /// A table that the task created, with its key, before it stopped.
+    Prepared,
     /// The user's table, which was empty.
     Existing,
     /// A scratch twin, whose rows then replace the table's.
     Scratch,
+    /// A scratch twin, whose rows are then added to the table's.
+    Appended,
+}
+
+impl Destination {
+    pub fn is_twin(self) -> bool {
+        matches!(self, Self::Scratch | Self::Appended)
+    }
+}
+
+impl TableState {
+    /// The table as the target has it.
+    pub fn in_target(&self) -> Table {
+        self.mapping.table(&self.definition)
+    }
+
+    pub fn target_name(&self) -> &TableName {
+        self.mapping.name.as_ref().unwrap_or(&self.definition.name)
+    }
 }
 
 /// A load that has committed something.
@@ -86,6 +158,20 @@ pub(crate) struct Attempt {
     pub definition: Table,
     pub parts: Vec<Part>,
     pub is_resumable: bool,
+    /// Its table was created with the key.
+    pub has_key: bool,
+}
+
+impl Attempt {
+    /// The same attempt, to be cleared away rather than resumed.
+    pub fn abandoned(&self) -> Arc<Self> {
+        Arc::new(Self {
+            definition: self.definition.clone(),
+            parts: Vec::new(),
+            is_resumable: false,
+            ..*self
+        })
+    }
 }
 
 impl TablePhase {
@@ -95,18 +181,32 @@ impl TablePhase {
 
     /// Its changes so far are only cached, so they must be readable again after a crash.
     pub fn holds_log(&self) -> bool {
-        matches!(self, Self::Loading { .. } | Self::CatchingUp { .. })
+        matches!(self, Self::Loading { .. } | Self::CatchingUp(_) | Self::Held { .. })
     }
 
     pub fn is_captured(&self) -> bool {
-        !matches!(self, Self::Suspended { .. } | Self::Retired)
+        self.holds_log() || matches!(self, Self::Streaming { .. })
+    }
+
+    pub fn is_loading(&self) -> bool {
+        matches!(self, Self::Loading { .. })
+    }
+
+    /// Why the table waits for the user.
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Held { problem, .. } | Self::Suspended { problem } => Some(problem),
+            _ => None,
+        }
     }
 
     /// Where the table's own need for the log begins, if it is known.
     pub fn needs_log_after(&self) -> Option<Position> {
         match self {
-            Self::Loading { attempt, .. } => attempt.as_ref().map(|attempt| attempt.cut),
-            Self::CatchingUp { position } => Some(*position),
+            Self::Loading { attempt, .. } => {
+                attempt.as_ref().filter(|attempt| attempt.is_resumable).map(|attempt| attempt.cut)
+            }
+            Self::CatchingUp(at) | Self::Held { at, .. } => Some(at.position),
             _ => None,
         }
     }
@@ -122,7 +222,12 @@ pub(crate) enum Update {
     Phase(TableId, TablePhase),
     PartDone(TableId, usize),
     Forget(TableId),
-    Patterns(Vec<String>),
+    Mapping(TableId, Arc<Mapping>),
+    Skipped(TableId, u64),
+    Version(TableId, u32),
+    Selection(Selection),
+    /// A row for a control table. It is no part of the state.
+    Record(Record),
     Note(Note),
     ReloadDone(String),
 }
@@ -154,7 +259,10 @@ impl TaskState {
                     let (part, id) = rest.split_once('/').unwrap_or_default();
                     Update::PartDone(TableId(id.into()), parse(key, part)?)
                 }
-                ("patterns", _) => Update::Patterns(parse(key, value)?),
+                ("selection", _) => Update::Selection(parse(key, value)?),
+                ("mapping", id) => Update::Mapping(TableId(id.into()), parse(key, value)?),
+                ("skipped", id) => Update::Skipped(TableId(id.into()), parse(key, value)?),
+                ("version", id) => Update::Version(TableId(id.into()), parse(key, value)?),
                 ("note", name) => Update::Note((name.into(), Some(value.clone()))),
                 ("reload", id) => Update::ReloadDone(id.into()),
                 _ => return Err(damaged(key)),
@@ -183,10 +291,16 @@ impl TaskState {
                 Update::Phase(id, phase) => set(format!("phase/{}", id.0), json(phase)?),
                 Update::PartDone(id, part) => set(format!("progress/{part}/{}", id.0), Some("done".into())),
                 Update::Forget(id) => {
-                    set(format!("definition/{}", id.0), None);
-                    set(format!("phase/{}", id.0), None)
+                    for aspect in ["definition", "mapping", "phase", "skipped", "version"] {
+                        set(format!("{aspect}/{}", id.0), None);
+                    }
+                    None
                 }
-                Update::Patterns(patterns) => set("patterns".into(), json(patterns)?),
+                Update::Selection(selection) => set("selection".into(), json(selection)?),
+                Update::Mapping(id, mapping) => set(format!("mapping/{}", id.0), json(mapping)?),
+                Update::Skipped(id, rows) => set(format!("skipped/{}", id.0), json(rows)?),
+                Update::Version(id, version) => set(format!("version/{}", id.0), json(version)?),
+                Update::Record(_) => None,
                 Update::Note((name, value)) => set(format!("note/{name}"), value.clone()),
                 Update::ReloadDone(id) => set(format!("reload/{id}"), Some("done".into())),
             };
@@ -202,6 +316,9 @@ impl TaskState {
                 let new = TableState {
                     definition: definition.clone(),
                     phase: TablePhase::Retired,
+                    mapping: Arc::default(),
+                    skipped: 0,
+                    version: 0,
                     parts_done: [].into(),
                 };
                 let table = self.tables.entry(definition.id.clone()).or_insert(new);
@@ -222,7 +339,15 @@ impl TaskState {
                 self.holding -=
                     usize::from(self.tables.remove(&id).is_some_and(|table| table.phase.holds_log()));
             }
-            Update::Patterns(patterns) => self.patterns = patterns,
+            Update::Mapping(id, mapping) => {
+                drop(self.tables.entry(id).and_modify(|table| table.mapping = mapping))
+            }
+            Update::Skipped(id, rows) => drop(self.tables.entry(id).and_modify(|table| table.skipped = rows)),
+            Update::Version(id, version) => {
+                drop(self.tables.entry(id).and_modify(|table| table.version = version))
+            }
+            Update::Selection(selection) => self.selection = selection,
+            Update::Record(_) => {}
             Update::Note((name, Some(value))) => drop(self.notes.insert(name, value)),
             Update::Note((name, None)) => drop(self.notes.remove(&name)),
             Update::ReloadDone(id) => drop(self.reloads_done.insert(id)),
@@ -244,11 +369,15 @@ impl TaskState {
         Self {
             installation: self.installation.clone(),
             tables: self.tables.clone(),
-            patterns: self.patterns.clone(),
+            selection: self.selection.clone(),
             notes: Notes::new(),
             reloads_done: self.reloads_done.clone(),
             ..*self
         }
+    }
+
+    pub fn any_table(&self, test: impl Fn(&TablePhase) -> bool) -> bool {
+        self.tables.values().any(|table| test(&table.phase))
     }
 
     pub fn position(&self) -> Position {
@@ -273,70 +402,4 @@ fn damaged(key: &str) -> Error {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Format 1 as it is stored. Every later release must open this text.
-    const FORMAT_1: [(&str, &str); 11] = [
-        ("checkpoint", r#"{"position":"2A","restart":"20","commitTimeMicros":7}"#),
-        (
-            "definition/1",
-            r#"{"id":"1","name":{"schema":"s","name":"t"},"columns":[{"id":1,"name":"c","dataType":{"decimal":[9,2]},"nullable":false,"native":null}],"key":[0],"keyIsDeferrable":false,"evidence":null}"#,
-        ),
-        (
-            "definition/a/b",
-            r#"{"id":"a/b","name":{"schema":null,"name":"u"},"columns":[],"key":[],"keyIsDeferrable":false,"evidence":null}"#,
-        ),
-        ("format", "1"),
-        ("installation", "0a1b"),
-        ("note/file/1", "x"),
-        ("patterns", r#"["*"]"#),
-        ("phase/1", r#"{"streaming":{"since":"10"}}"#),
-        (
-            "phase/a/b",
-            r#"{"loading":{"into":"created","attempt":{"cut":"1F","definition":{"id":"a/b","name":{"schema":null,"name":"u"},"columns":[],"key":[],"keyIsDeferrable":false,"evidence":null},"parts":["p","q"],"isResumable":true}}}"#,
-        ),
-        ("progress/1/a/b", "done"),
-        ("reload/fix-1", "done"),
-    ];
-
-    fn stored() -> State {
-        FORMAT_1.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
-    }
-
-    #[test]
-    fn format_1_opens_whole() {
-        let state = TaskState::decode(&stored()).unwrap();
-        assert_eq!(
-            (state.position(), state.resume_position(), state.holding),
-            (Position(42), Some(Position(31)), 1)
-        );
-        let mut updates = vec![
-            Update::Installation(state.installation.clone().unwrap()),
-            Update::Checkpoint(state.checkpoint.unwrap()),
-            Update::Patterns(state.patterns.clone()),
-        ];
-        updates
-            .extend(state.notes.iter().map(|(key, value)| Update::Note((key.clone(), Some(value.clone())))));
-        updates.extend(state.reloads_done.iter().cloned().map(Update::ReloadDone));
-        for (id, table) in &state.tables {
-            updates.extend([
-                Update::Definition(table.definition.clone()),
-                Update::Phase(id.clone(), table.phase.clone()),
-            ]);
-            updates.extend(table.parts_done.iter().map(|part| Update::PartDone(id.clone(), *part)));
-        }
-        let written = TaskState::default().encode(&updates).unwrap();
-        assert_eq!(
-            written.into_iter().map(|(key, value)| (key, value.unwrap())).collect::<State>(),
-            stored()
-        );
-    }
-
-    #[test]
-    fn a_later_format_is_refused() {
-        let mut stored = stored();
-        stored.insert("format".into(), "99".into());
-        assert_eq!(TaskState::decode(&stored).unwrap_err().problem.code, "unknown-format");
-    }
-}
+mod tests;

@@ -1,0 +1,153 @@
+//! The steps that write a run of a batch's changes.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use tailrace_model::{Change, Changes, Commit, Ddl, Operation, Step, TableId};
+
+use super::{
+    batch::{Alteration, Batch},
+    fold::{fold, rounds},
+};
+use crate::state::Update;
+
+/// How changes become steps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    /// Each key's net effect, table by table.
+    Fold,
+    /// Every change, in order for each key, table by table.
+    Rounds,
+    /// Every change, in the source's order.
+    Strict,
+    /// The same, with truncates and transaction marks, for a target that keeps a log.
+    Log,
+}
+
+impl Mode {
+    pub fn keeps_order(self) -> bool {
+        matches!(self, Self::Strict | Self::Log)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub steps: Vec<Step>,
+    pub updates: Vec<Update>,
+}
+
+impl Batch {
+    /// Leaves out the changes of the tables in `without`.
+    pub fn plan(&self, range: Range<usize>, mode: Mode, without: &HashSet<TableId>) -> Plan {
+        let earlier = self.changes.range(0..if self.alterations.is_empty() { 0 } else { range.start });
+        let mut alterations = self
+            .alterations
+            .iter()
+            .skip(earlier.filter(|change| change.operation == Operation::Define).count());
+        let mut planner = Planner { plan: Plan::default(), mode, rows: Vec::new(), log: Changes::default() };
+        let transactions = self.changes.transactions();
+        // A batch may begin with nothing but the end of a transaction, which a log needs for its time.
+        let first = transactions
+            .partition_point(|transaction| range.start > 0 && transaction.changes.end <= range.start);
+        for transaction in transactions[first..]
+            .iter()
+            .take_while(|transaction| transaction.changes.start < range.end || transaction.changes.end == 0)
+        {
+            let share = transaction.changes.start.max(range.start)..transaction.changes.end.min(range.end);
+            for change in self.changes.range(share.clone()) {
+                let alteration =
+                    if change.operation == Operation::Define { alterations.next() } else { None };
+                match (alteration, change.operation) {
+                    _ if !without.is_empty() && without.contains(&change.layout.table.id) => {}
+                    (Some(alteration), _) => planner.alter(alteration),
+                    _ if mode == Mode::Log => {
+                        planner.log.begin(transaction.order);
+                        planner.log.push(change);
+                    }
+                    (_, Operation::Truncate) => planner.add(Ddl::Truncate(change.layout.clone())),
+                    _ => planner.rows.push(change),
+                }
+            }
+            if let Some(commit) =
+                transaction.commit.filter(|_| mode == Mode::Log && share.end == transaction.changes.end)
+            {
+                planner.log.commit(commit);
+            }
+        }
+        planner.flush();
+        planner.plan
+    }
+}
+
+impl Plan {
+    /// For a transaction whose changes have been written or skipped.
+    pub(super) fn closing(commit: Option<Commit>, mode: Mode) -> Self {
+        let mut mark = Changes::default();
+        commit.into_iter().for_each(|commit| mark.commit(commit));
+        Self {
+            steps: (mode == Mode::Log).then_some(Step::Ordered(mark)).into_iter().collect(),
+            updates: Vec::new(),
+        }
+    }
+}
+
+struct Planner<'a> {
+    plan: Plan,
+    mode: Mode,
+    rows: Vec<Change<'a>>,
+    log: Changes,
+}
+
+impl Planner<'_> {
+    fn alter(&mut self, alteration: &Alteration) {
+        alteration.ddl.iter().for_each(|ddl| self.add(ddl.clone()));
+        self.plan.updates.extend(alteration.updates.iter().cloned());
+    }
+
+    fn add(&mut self, ddl: Ddl) {
+        self.flush();
+        self.plan.steps.push(Step::Ddl(ddl));
+    }
+
+    fn flush(&mut self) {
+        let (rows, steps) = (std::mem::take(&mut self.rows), &mut self.plan.steps);
+        match self.mode {
+            Mode::Log => steps.push(Step::Ordered(std::mem::take(&mut self.log))),
+            Mode::Strict => steps.extend(ordered(&rows)),
+            Mode::Fold | Mode::Rounds => {
+                // A new layout may encode the same key in other bytes, so it is planned apart.
+                for run in by_table(&rows).iter().flat_map(|table| table.chunk_by(has_same_layout)) {
+                    if self.mode == Mode::Fold {
+                        steps.extend(fold(run[0].layout, run).map(Step::Net).or_else(|| ordered(run)));
+                    } else {
+                        let (rounds, rest) = rounds(run[0].layout, run);
+                        steps.extend(rounds.into_iter().map(Step::Net).chain(ordered(&rest)));
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn has_same_layout(change: &Change<'_>, next: &Change<'_>) -> bool {
+    change.layout.serial == next.layout.serial
+}
+
+pub(super) fn ordered(rows: &[Change<'_>]) -> Option<Step> {
+    let mut changes = Changes::default();
+    rows.iter().for_each(|change| changes.push(*change));
+    (!rows.is_empty()).then_some(Step::Ordered(changes))
+}
+
+/// Tables come in the order of their first change, which usually puts a parent before its children.
+fn by_table<'a>(rows: &[Change<'a>]) -> Vec<Vec<Change<'a>>> {
+    let (mut tables, mut places) = (Vec::new(), HashMap::default());
+    for run in rows.chunk_by(has_same_layout) {
+        let place = *places.entry(&run[0].layout.table.id).or_insert_with(|| {
+            tables.push(Vec::new());
+            tables.len() - 1
+        });
+        tables[place].extend_from_slice(run);
+    }
+    tables
+}

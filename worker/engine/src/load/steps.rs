@@ -1,0 +1,77 @@
+//! What is done to the target's table before its rows are written, and after.
+
+use tailrace_model::{Ddl, Layout, Result, Step};
+
+use super::table::TableLoad;
+use crate::{failpoint, schema, state::Destination};
+
+impl TableLoad {
+    /// Leaves an empty table to fill, whatever an earlier attempt did.
+    pub(super) fn start_steps(&self, has_key: bool) -> Vec<Step> {
+        let layout = &self.projection.layout;
+        let earlier =
+            self.attempt().map(|attempt| Layout::neutral(self.stored.mapping.table(&attempt.definition)));
+        let steps: Vec<_> = match self.into {
+            Destination::Created => {
+                let key = has_key.then(|| Ddl::BuildKey(layout.clone()));
+                earlier
+                    .map(Ddl::DropTable)
+                    .into_iter()
+                    .chain([Ddl::CreateTable(layout.clone())])
+                    .chain(key)
+                    .collect()
+            }
+            Destination::Prepared | Destination::Existing => earlier
+                .map(Ddl::Truncate)
+                .into_iter()
+                .chain(schema::alter(&self.stored.in_target(), layout))
+                .collect(),
+            Destination::Scratch | Destination::Appended => {
+                let twins = earlier.iter().chain([layout]).map(|layout| Ddl::DropTable(layout.scratch()));
+                twins.chain([Ddl::CreateTable(layout.scratch())]).collect()
+            }
+        };
+        steps.into_iter().map(Step::Ddl).collect()
+    }
+
+    pub(super) async fn finish_steps(&self, has_key: bool) -> Result<Vec<Step>> {
+        failpoint::reach("load-before-finish");
+        let layout = &self.projection.layout;
+        let steps = match self.into {
+            Destination::Created => (!has_key)
+                .then(|| Ddl::BuildKey(layout.clone()))
+                .into_iter()
+                .chain(self.extras().await?)
+                .collect(),
+            Destination::Prepared => self.extras().await?,
+            Destination::Existing => Vec::new(),
+            Destination::Scratch => {
+                let (mut steps, old) = schema::rename_and_relax(&self.stored.in_target(), &layout.table);
+                steps.push(Ddl::ReplaceRows { old, layout: layout.clone() });
+                steps
+            }
+            Destination::Appended => schema::alter(&self.stored.in_target(), layout)
+                .into_iter()
+                .chain([Ddl::AppendRows(layout.clone())])
+                .collect(),
+        };
+        Ok(steps.into_iter().map(Step::Ddl).collect())
+    }
+
+    /// The indexes and identities that the user has asked for.
+    async fn extras(&self) -> Result<Vec<Ddl>> {
+        let (settings, layout) = (&self.round.session.spec.full_load, &self.projection.layout);
+        if !settings.create_indexes && !settings.create_identities {
+            return Ok(Vec::new());
+        }
+        let extras = self.round.snapshot.extras(&self.id).await?;
+        let indexes = extras.indexes.into_iter().filter(|_| settings.create_indexes);
+        let identities = extras.identities.iter().filter(|_| settings.create_identities);
+        let identities =
+            identities.filter_map(|id| layout.table.columns.iter().position(|column| column.id == *id));
+        let indexes = indexes.map(|index| Ddl::CreateIndex { layout: layout.clone(), index });
+        Ok(indexes
+            .chain(identities.map(|column| Ddl::CreateIdentity { layout: layout.clone(), column }))
+            .collect())
+    }
+}
