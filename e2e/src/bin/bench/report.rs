@@ -4,8 +4,6 @@ use std::{fmt, time::Duration};
 
 pub const HEADER: &str = "| Case | Peer | Its time | Tailrace | Result | Goal | Peak memory | Met |\n|---|---|--:|--:|--:|--:|--:|---|";
 
-const MEMORY_BYTES_MAX: u64 = 128_000_000;
-
 #[derive(Clone, Copy)]
 pub enum Goal {
     /// At least so many times the peer's speed.
@@ -24,6 +22,7 @@ pub struct Comparison {
     theirs: Vec<Duration>,
     ours: Vec<Duration>,
     peak_bytes: u64,
+    megabytes_max: u64,
 }
 
 fn median(times: &[Duration]) -> Duration {
@@ -34,7 +33,11 @@ fn median(times: &[Duration]) -> Duration {
 
 impl Comparison {
     pub fn new(case: &'static str, peer: &'static str, goal: Goal) -> Self {
-        Self { case, peer, goal, theirs: Vec::new(), ours: Vec::new(), peak_bytes: 0 }
+        Self { case, peer, goal, theirs: Vec::new(), ours: Vec::new(), peak_bytes: 0, megabytes_max: 128 }
+    }
+
+    pub fn within(self, megabytes_max: u64) -> Self {
+        Self { megabytes_max, ..self }
     }
 
     pub fn record(&mut self, theirs: Duration, (ours, peak_bytes): (Duration, u64)) {
@@ -49,7 +52,7 @@ impl Comparison {
     }
 
     pub fn meets_goal(&self) -> bool {
-        self.peak_bytes <= MEMORY_BYTES_MAX
+        self.peak_bytes <= self.megabytes_max * 1_000_000
             && match self.goal {
                 Goal::Speed(least) => self.speed() >= least,
                 Goal::Time(most) => self.speed().recip() <= most,

@@ -171,6 +171,43 @@ async fn edits_take_effect_and_a_lost_connection_is_retried() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs the cluster"]
+async fn a_task_rests_where_its_manifest_says_and_reloads_on_request() -> Result<()> {
+    let shop = Shop::new(Namespace::new("rest").await?).await?;
+    let (namespace, mut manifests) = (&shop.namespace, shop.manifests());
+    manifests[3]["spec"]["fullLoad"] = json!({"stopAt": ["AfterCreatingTables"]});
+    manifests[3]["spec"]["changes"] = json!({"enabled": false});
+    namespace.apply(&manifests).await?;
+    assert!(true_conditions(&namespace.until_reason(TASK, "Stopped").await?).is_empty());
+    assert_eq!(shop.target.text("SELECT count(*) FROM orders").await?, "0");
+
+    namespace.patch_spec(TASK, json!({"fullLoad": {"stopAt": null}})).await?;
+    assert_eq!(true_conditions(&namespace.until_reason(TASK, "Completed").await?), ["Ready"]);
+    namespace
+        .kubectl(&["wait", "--for=jsonpath={.status.phase}=Succeeded", &format!("pod/{}", shop.pod().await?)])
+        .await?;
+    shop.source.compare(&shop.target).await?;
+    assert_eq!(shop.objects_at_source().await?, "0|0");
+
+    shop.order().await?;
+    let program = tailrace_e2e::project::binary()?.display().to_string();
+    let asked = cluster::tool(
+        &program,
+        &["reload", "shop", "-n", &namespace.name, "--table", "public.orders", "-o", "json"],
+        "",
+    )
+    .await?;
+    let id = serde_json::from_str::<Value>(&asked)?["id"].take();
+    namespace
+        .until(TASK, "the reload", |status| {
+            status["replication"]["lastReload"] == id && status["phase"] == "Completed"
+        })
+        .await?;
+    shop.source.compare(&shop.target).await?;
+    namespace.kubectl(&["delete", TASK]).await.map(drop)
+}
+
+#[tokio::test]
+#[ignore = "needs the cluster"]
 async fn fault_44_status_and_suspend_reflect_the_worker() -> Result<()> {
     let shop = Shop::new(Namespace::new("password").await?).await?;
     let (namespace, [login, source, target, task]) = (&shop.namespace, shop.manifests());

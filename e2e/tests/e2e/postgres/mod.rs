@@ -6,6 +6,7 @@ mod load;
 mod other_systems;
 mod refusals;
 mod schema;
+mod settings;
 mod slot;
 mod types;
 

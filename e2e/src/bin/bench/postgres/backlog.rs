@@ -22,7 +22,8 @@ const BACKLOGS: [Backlog; 3] = [
         workload: None,
         cases: &[
             ("tpcb", "BatchOptimized", Goal::Speed(2.0)),
-            ("tpcb-transactional", "Transactional", Goal::Memory),
+            ("tpcb-transactional", "Transactional", Goal::Speed(1.0)),
+            ("tpcb-strict", "Transactional", Goal::Speed(0.65)),
         ],
     },
     Backlog {
@@ -32,7 +33,7 @@ const BACKLOGS: [Backlog; 3] = [
     },
     Backlog {
         data: Data::Script("CREATE TABLE huge (id int PRIMARY KEY, n int)"),
-        workload: Some("INSERT INTO huge SELECT i, i FROM generate_series(1, 10000000) i"),
+        workload: Some("INSERT INTO huge SELECT i, i FROM generate_series(1, 20000000) i"),
         cases: &[("huge-transaction", "BatchOptimized", Goal::Memory)],
     },
 ];
@@ -53,9 +54,9 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
             let subscribe = async || rig.subscribe(&slot, ", create_slot = false").await;
             let (theirs, ()) = rig.time(subscribe, IS_DONE).await?;
             rig.unsubscribe().await?;
-            for ((_, mode, _), result) in cases.iter().zip(&mut measured) {
+            for ((name, mode, _), result) in cases.iter().zip(&mut measured) {
                 rewind(&rig, &slot, "loaded").await?;
-                rig.project.edit_task(json!({"changes": {"applyMode": mode}}));
+                rig.project.edit_task(json!({"changes": {"applyMode": mode, "transactional": {"strictOrder": name.ends_with("strict")}}}));
                 result.record(theirs, rig.time_worker(IS_DONE).await?);
             }
         }

@@ -32,7 +32,7 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     Ok(results)
 }
 
-fn pipe(mut from: Command, mut to: Command) -> Result<()> {
+pub fn pipe(mut from: Command, mut to: Command) -> Result<()> {
     let mut writer = from.stdout(Stdio::piped()).spawn()?;
     succeed(to.stdin(writer.stdout.take().context("no output")?))?;
     ensure!(writer.wait()?.success(), "{from:?} failed");

@@ -4,6 +4,7 @@ mod backlog;
 mod files;
 mod latency;
 mod load;
+mod tables;
 
 use std::{
     process::Command,
@@ -20,7 +21,9 @@ use tailrace_e2e::{
 use crate::{Options, report::Comparison};
 
 /// In place of the test servers' settings, which trade durability for speed.
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
+    // For pg_dump, which locks every table at once.
+    ("max_locks_per_transaction", "512"),
     ("fsync", "on"),
     ("wal_writer_delay", "200ms"),
     ("shared_buffers", "2GB"),
@@ -32,11 +35,11 @@ const SETTINGS: [(&str, &str); 9] = [
     ("timezone", "UTC"),
 ];
 
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const RUN_TIME_MAX: Duration = Duration::from_secs(300);
 
 pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     let mut results = load::run(options).await?;
+    results.extend(tables::run(options).await?);
     results.extend(backlog::run(options).await?);
     results.extend(latency::run(options).await?);
     results.extend(files::run(options).await?);
@@ -59,6 +62,8 @@ struct Rig {
     /// Another database of the target's server.
     control: Database,
     project: Project,
+    /// How often the target is asked whether the work is done.
+    poll_interval: Duration,
     _servers: [Postgres; 2],
 }
 
@@ -90,7 +95,14 @@ impl Rig {
         }
         source.execute("VACUUM (FREEZE, ANALYZE)").await?;
         let project = Project::new(source.endpoint(SECRET), target.endpoint(SECRET))?;
-        Ok(Self { source, target, control: servers[1].database("postgres"), project, _servers: servers })
+        Ok(Self {
+            source,
+            target,
+            control: servers[1].database("postgres"),
+            project,
+            poll_interval: Duration::from_millis(10),
+            _servers: servers,
+        })
     }
 
     async fn fresh_target(&self, template: &str) -> Result<()> {
@@ -106,7 +118,7 @@ impl Rig {
         let running = begin().await?;
         while !reader.query_one(&question, &[]).await?.get::<_, bool>(0) {
             ensure!(began.elapsed() < RUN_TIME_MAX, "timed out waiting for {is_done}");
-            tokio::time::sleep(POLL_INTERVAL).await;
+            tokio::time::sleep(self.poll_interval).await;
         }
         Ok((began.elapsed(), running))
     }
