@@ -119,7 +119,7 @@ async fn write_parquet(rig: &Rig, folder: &TempDir, runs: u8) -> Result<Comparis
         let (began, worker) = (Instant::now(), project.start()?);
         while !worker.log().contains(" loaded ") {
             ensure!(began.elapsed() < RUN_TIME_MAX, "the load did not end");
-            tokio::time::sleep(POLL_INTERVAL).await;
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
         result.record(theirs, (began.elapsed(), stop(worker).await?));
         project.command(&["release"]).await?.expect_code(0)?;
