@@ -49,7 +49,8 @@ pub const RELOAD_ANNOTATION: &str = "tailrace.dev/reload";
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("self.sourceRef.name != self.targetRef.name").message("sourceRef and targetRef must name different Endpoints"))]
 #[x_kube(validation = Rule::new("has(self.identity) == has(oldSelf.identity) && (!has(self.identity) || self.identity == oldSelf.identity)").message("identity is immutable; create a new task instead"))]
-#[x_kube(validation = Rule::new("has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)").message("source is immutable; create a new task instead"))]
+#[x_kube(validation = Rule::new("(has(self.source) && has(self.source.postgres) && has(self.source.postgres.slot) ? self.source.postgres.slot : '') == (has(oldSelf.source) && has(oldSelf.source.postgres) && has(oldSelf.source.postgres.slot) ? oldSelf.source.postgres.slot : '')").message("the slot is immutable; create a new task instead"))]
+#[x_kube(validation = Rule::new("(has(self.source) && has(self.source.postgres) && has(self.source.postgres.publication) ? self.source.postgres.publication : '') == (has(oldSelf.source) && has(oldSelf.source.postgres) && has(oldSelf.source.postgres.publication) ? oldSelf.source.postgres.publication : '')").message("the publication is immutable; create a new task instead"))]
 #[x_kube(validation = Rule::new("self.fullLoad.enabled || self.changes.enabled").message("fullLoad and changes cannot both be disabled"))]
 #[x_kube(validation = Rule::new("!has(self.changes.startFrom) || !self.fullLoad.enabled").message("changes.startFrom needs fullLoad.enabled: false, since a load has its own starting point"))]
 pub struct ReplicationTaskSpec {
@@ -66,7 +67,7 @@ pub struct ReplicationTaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 320))]
     pub identity: Option<String>,
-    /// What belongs to this task alone at the source. Immutable.
+    /// What belongs to this task alone at the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceSettings>,
     /// The tables to replicate.
@@ -141,17 +142,21 @@ pub struct SourceSettings {
     pub postgres: Option<PostgresSourceSettings>,
 }
 
-/// Objects that you created for this task. Tailrace never alters the publication or drops either.
+/// Tailrace never alters a publication that you name, or drops it or your slot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PostgresSourceSettings {
-    /// An existing pgoutput slot. By default the task creates one.
+    /// An existing pgoutput slot. By default the task creates one. Immutable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(r"^[a-z0-9_]+$"))]
     pub slot: Option<String>,
-    /// An existing publication. By default the task creates one.
+    /// An existing publication. By default the task creates one. Immutable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub publication: Option<String>,
+    /// For a target of another system: go without the generated columns that the log lacks, rather
+    /// than refuse their tables.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "omitGeneratedColumns")]
+    pub omit_generated_columns: bool,
 }
 
 /// Patterns are `schema.table` globs with `*` and `?`, case-sensitive, with `\` to escape.

@@ -89,8 +89,8 @@ impl SourceFixture for DropFolder {
         2 * ROWS_PER_LOAD_FILE + 1
     }
 
-    /// Files cannot be read by key, and the transactions that are made of them are small.
+    /// Files cannot be read by key, the transactions that are made of them are small, and they wait for a load.
     fn unreachable_fail_points(&self) -> &[&str] {
-        &["mend-before-commit", "piece-applied"]
+        &["mend-before-commit", "piece-applied", "change-cached", "cache-applied"]
     }
 }

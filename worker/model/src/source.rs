@@ -151,6 +151,10 @@ pub trait Source: Send + Sync {
     /// before the fault is returned. A table keeps one `Arc<Layout>` until its definition changes.
     async fn capture(&self, capture: Capture) -> Result<()>;
 
+    /// Whether changes lose nothing by waiting at the source, and are better read after a first load
+    /// than cached during it. Such a source's notes then never run ahead of what the target has.
+    fn lets_changes_wait(&self) -> bool;
+
     /// Proves that rows which were right under `old` are right under `new`, once added columns get
     /// their backfill and retyped ones are cast. The error says why that cannot be proved.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String>;

@@ -238,6 +238,33 @@ async fn fault_43_a_frozen_worker_is_fenced_and_holds_no_lock() -> Result<()> {
     pair.sync().await
 }
 
+#[tokio::test]
+async fn a_worker_frozen_in_copy_is_ended_by_its_successor() -> Result<()> {
+    let mut pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 1000)").await?;
+    let stale = pair.project.edit_task(json!({"fullLoad": {"rowsPerSecond": 1}})).start()?;
+    pair.target.until("SELECT count(*) > 0 FROM pg_stat_progress_copy WHERE command = 'COPY FROM'").await?;
+    stale.signal("STOP").await?;
+    pair.project.edit_task(json!({"fullLoad": null}));
+    pair.sync().await?;
+    stale.signal("CONT").await?;
+    assert!(stale.wait().await?.expect_code(1)?.stderr.contains("fenced: "));
+    pair.sync().await
+}
+
+#[tokio::test]
+async fn writers_share_the_fence_and_a_claim_waits_for_them() -> Result<()> {
+    let pair = Pair::loaded(ONE_TABLE).await?;
+    let writers = [pair.target.connect().await?, pair.target.connect().await?];
+    for writer in &writers {
+        writer.batch_execute("BEGIN; SELECT tailrace.hold_fence(identity, token, session) FROM tailrace.fence").await?;
+    }
+    let successor = pair.project.start()?;
+    pair.target.until("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%tailrace.fence%'").await?;
+    assert_eq!(pair.target.text("SELECT epoch FROM tailrace.fence").await?, "1");
+    drop(writers);
+    successor.logged("capturing changes").await
+}
+
 /// No session is ended here, so only the check in the server stands between the worker and its commit.
 #[tokio::test]
 async fn the_fence_stops_a_commit_that_is_already_on_its_way() -> Result<()> {

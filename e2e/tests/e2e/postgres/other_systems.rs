@@ -18,14 +18,14 @@ async fn types_without_a_neutral_form_arrive_as_their_text() -> Result<()> {
     let table = "CREATE TYPE switch AS ENUM ('on'); CREATE DOMAIN amount AS int;
         CREATE TABLE t (id serial PRIMARY KEY, i interval, a int[], n inet, c char(3), e switch, d amount,
             s int GENERATED ALWAYS AS (d + 1) STORED, v int GENERATED ALWAYS AS (id + 2) VIRTUAL)";
-    let project = Project::new(source.database.endpoint(SECRET), target.endpoint())?;
+    let mut project = Project::new(source.database.endpoint(SECRET), target.endpoint())?;
     source.database.execute_each(&[table, insert]).await?;
-    project.catch_up().await?;
+    assert!(project.expect_fault("generated-column").await?.stderr.contains("columns v,"));
+    project.edit_task(json!({"source": {"postgres": {"omitGeneratedColumns": true}}})).catch_up().await?;
     source.database.execute_each(&[insert, "ALTER TABLE t ADD added date DEFAULT '2000-01-02'"]).await?;
-    let worker = project.start()?;
+    let _worker = project.start()?;
     let row = |id| format!("{id}|1 mon|{{1,NULL}}|10.0.0.1|a  |on|5|6|2000-01-02");
-    target.until("SELECT * FROM t ORDER BY id", &[&row(1), &row(2)]).await?;
-    worker.logged("generated-column-omitted").await
+    target.until("SELECT * FROM t ORDER BY id", &[&row(1), &row(2)]).await
 }
 
 /// A task from one load file into a table that the target has already.

@@ -77,7 +77,7 @@ impl PostgresSource {
         let publication = settings.publication.clone().filter(|_| captures);
         let has_generated =
             publication::has_generated(&mut *pool.lease().await?, publication.as_deref()).await?;
-        let catalog = Catalog { publication, has_generated, is_native, captures };
+        let catalog = Catalog { publication, has_generated, is_native, captures, omits_generated: settings.omit_generated_columns };
         Ok(Self { pool, settings, catalog, session: OnceLock::new() })
     }
 
@@ -185,6 +185,8 @@ impl Source for PostgresSource {
             outcome = session.watcher.keep_polling(&self.pool) => outcome,
         }
     }
+
+    fn lets_changes_wait(&self) -> bool { false }
 
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {
         evidence::vouch(old, new)

@@ -100,6 +100,11 @@ impl Router {
         }
         let (batches, mut activity) = (self.batches.clone(), self.session.activity.subscribe());
         let mut fault: Option<Error> = None;
+        let is_followed = self.routes.values().any(|route| route.flow == Flow::Apply);
+        if self.session.source.lets_changes_wait() && !is_followed && activity.borrow().is_loading {
+            self.session.monitor.flowing();
+            self.await_loads(&mut requests).await?;
+        }
         loop {
             let due = self.batcher.due();
             let is_due = due.is_some_and(|due| due <= Instant::now());
@@ -127,6 +132,20 @@ impl Router {
             if fault.is_some() {
                 self.requests.clear();
             }
+        }
+    }
+
+    /// Lets each table join as it is loaded, and reads nothing meanwhile.
+    async fn await_loads(&mut self, requests: &mut mpsc::UnboundedReceiver<Request>) -> Result<()> {
+        let mut activity = self.session.activity.subscribe();
+        loop {
+            tokio::select! {
+                biased;
+                Some(request) = requests.recv() => self.requests.push(request),
+                () = async { drop(activity.wait_for(|now| !now.is_loading).await) } => return Ok(()),
+            }
+            self.serve().await?;
+            self.flush().await?;
         }
     }
 

@@ -150,6 +150,9 @@ impl Source for FileSource {
         }
     }
 
+    /// A cached record would count as applied, so its file could not be mended if the target refused it.
+    fn lets_changes_wait(&self) -> bool { true }
+
     /// Rows that were read under the old declaration stay right only if it has just become laxer.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {
         new.columns.iter().try_for_each(|column| {

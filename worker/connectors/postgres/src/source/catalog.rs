@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use tailrace_model::{Column, Encoding, Error, Kind, Layout, Problem, Result, Table, TableId, TableName};
+use tailrace_model::{Column, Encoding, Error, Kind, Layout, Result, Table, TableId, TableName};
 
 use super::{
     decoder::CellDecoder,
@@ -40,6 +40,8 @@ pub struct Catalog {
     pub is_native: bool,
     /// Otherwise tables are only loaded, and need nothing of the log.
     pub captures: bool,
+    /// The user has chosen to go without generated columns that cannot be followed.
+    pub omits_generated: bool,
 }
 
 /// A table at one moment.
@@ -56,7 +58,6 @@ pub struct Definition {
     /// The numbers of dropped columns, with the transactions that dropped them.
     pub dropped: Vec<(u32, u32)>,
     pub refusal: Option<Error>,
-    pub warning: Option<Problem>,
 }
 
 impl Definition {
@@ -176,8 +177,8 @@ impl Catalog {
             missing: kept.iter().filter_map(|field| Some((field.number, field.missing.clone()?))).collect(),
             refusal: self
                 .refusal(&relation, version)
-                .map(|error| error.concerning(format!("table {}", table.name))),
-            warning: (!omitted.is_empty()).then(|| omission(&table.name, &omitted)),
+                .or_else(|| (!omitted.is_empty() && !self.omits_generated).then(|| unfollowable(&omitted)))
+.map(|error| error.concerning(format!("table {}", table.name))),
             dropped: relation.dropped,
             table,
         })
@@ -292,11 +293,10 @@ impl Catalog {
     }
 }
 
-fn omission(table: &TableName, fields: &[&Field]) -> Problem {
-    let names = sql::list(fields.iter().map(|field| &field.name));
-    Problem::new(
-        "generated-column-omitted",
-        format!("table {table} is replicated without the generated columns that the log lacks: {names}"),
-        "compute them in the target; from PostgreSQL 18 on, stored ones are replicated",
+fn unfollowable(fields: &[&Field]) -> Error {
+    Error::setup(
+        "generated-column",
+        format!("the log lacks the generated columns {}, and this target cannot compute them", sql::list(fields.iter().map(|field| &field.name))),
+        "set spec.source.postgres.omitGeneratedColumns to go without them; from PostgreSQL 18 on, stored ones are in the log",
     )
 }

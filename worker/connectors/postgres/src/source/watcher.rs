@@ -125,7 +125,7 @@ impl Watcher {
     /// Among them, a new partition without a replica identity, in which the application cannot update.
     pub fn warnings(&self) -> Vec<Problem> {
         let warning = |(definition, _): &(Arc<Definition>, Lsn)| {
-            definition.refusal.as_ref().map(|error| (*error.problem).clone()).or(definition.warning.clone())
+            definition.refusal.as_ref().map(|error| (*error.problem).clone())
         };
         self.seen().latest.values().filter_map(warning).take(10).collect()
     }
