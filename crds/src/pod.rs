@@ -47,6 +47,7 @@ pub struct TaskAssignment {
 pub struct ReleaseAssignment {
     pub task: ReplicationTask,
     pub installation: Option<String>,
+    pub epoch: Option<i64>,
     pub source: EndpointSpec,
     pub target: EndpointSpec,
 }

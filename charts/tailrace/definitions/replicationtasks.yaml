@@ -497,21 +497,26 @@ spec:
                 maxItems: 1000
                 type: array
               source:
-                description: What belongs to this task alone at the source. Immutable.
+                description: What belongs to this task alone at the source.
                 nullable: true
                 properties:
                   postgres:
                     description: For a PostgreSQL source.
                     nullable: true
                     properties:
+                      omitGeneratedColumns:
+                        description: |-
+                          For a target of another system: go without the generated columns that the log lacks, rather
+                          than refuse their tables.
+                        type: boolean
                       publication:
-                        description: An existing publication. By default the task creates one.
+                        description: An existing publication. By default the task creates one. Immutable.
                         maxLength: 63
                         minLength: 1
                         nullable: true
                         type: string
                       slot:
-                        description: An existing pgoutput slot. By default the task creates one.
+                        description: An existing pgoutput slot. By default the task creates one. Immutable.
                         maxLength: 63
                         nullable: true
                         pattern: ^[a-z0-9_]+$
@@ -1123,8 +1128,10 @@ spec:
               rule: self.sourceRef.name != self.targetRef.name
             - message: identity is immutable; create a new task instead
               rule: has(self.identity) == has(oldSelf.identity) && (!has(self.identity) || self.identity == oldSelf.identity)
-            - message: source is immutable; create a new task instead
-              rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
+            - message: the slot is immutable; create a new task instead
+              rule: '(has(self.source) && has(self.source.postgres) && has(self.source.postgres.slot) ? self.source.postgres.slot : '''') == (has(oldSelf.source) && has(oldSelf.source.postgres) && has(oldSelf.source.postgres.slot) ? oldSelf.source.postgres.slot : '''')'
+            - message: the publication is immutable; create a new task instead
+              rule: '(has(self.source) && has(self.source.postgres) && has(self.source.postgres.publication) ? self.source.postgres.publication : '''') == (has(oldSelf.source) && has(oldSelf.source.postgres) && has(oldSelf.source.postgres.publication) ? oldSelf.source.postgres.publication : '''')'
             - message: fullLoad and changes cannot both be disabled
               rule: self.fullLoad.enabled || self.changes.enabled
             - message: 'changes.startFrom needs fullLoad.enabled: false, since a load has its own starting point'

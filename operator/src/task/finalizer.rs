@@ -82,19 +82,23 @@ impl Reconciler<'_> {
             return Ok(Action::await_change());
         }
         let report = task.report().cloned().unwrap_or_default();
-        if task.spec.deletion_policy == DeletionPolicy::Retain || report.is_fenced() {
+        if task.spec.deletion_policy == DeletionPolicy::Retain {
             return set(task, false, context).await;
         }
         let waited = task.metadata.deletion_timestamp.as_ref().map(age).unwrap_or_default();
         let is_overdue = waited >= context.settings.release_timeout.duration();
         let verdict = if report.released {
             Some(Ok("the source is released".into()))
+        } else if report.is_fenced() {
+            report.error.clone().map(Err)
         } else {
             self.release(waited).await?
         };
         // A task that has never reported anything at the source is not worth a second try.
-        let is_hopeless =
-            |problem: &Problem| report.installation.is_none() || problem.code == "namespace-terminating";
+        let is_hopeless = |problem: &Problem| {
+            report.installation.is_none()
+                || ["namespace-terminating", Problem::FENCED].contains(&&*problem.code)
+        };
         let (standing, is_over) = match verdict {
             Some(Ok(done)) => {
                 let action = set(task, false, context).await?;
@@ -155,8 +159,13 @@ impl Reconciler<'_> {
         (task.metadata.namespace, task.spec.tables, task.spec.reloads) =
             (self.task.namespace(), Default::default(), Vec::new());
         let installation = self.task.report().and_then(|report| report.installation.clone());
-        let assignment =
-            Assignment::Release(Box::new(ReleaseAssignment { task, installation, source, target }));
+        let assignment = Assignment::Release(Box::new(ReleaseAssignment {
+            task,
+            installation,
+            epoch: self.task.report().and_then(|report| report.epoch),
+            source,
+            target,
+        }));
         let blueprint =
             Blueprint { assignment, settings: self.task.spec.worker.as_ref(), service_account: None };
         let mut pod = blueprint.build(self.task, &self.context.settings);

@@ -10,6 +10,8 @@ use crate::{
 
 pub async fn run(input: &Input, replay: bool, format: Format) -> Result<(), Failure> {
     if replay {
+        // First, so that the tables have followed their schema changes.
+        run::run(input.open()?, run::options(true), None).await?;
         run::run(input.open()?, Options { replay_exceptions: true, ..run::options(true) }, None).await?;
     }
     let local = input.open()?;

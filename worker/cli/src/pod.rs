@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tailrace_cluster::{Membership, Mounts};
 use tailrace_crds::{
-    ASSIGNMENT_VARIABLE, Assignment, EndpointSpec, METRICS_PORT, ReleaseAssignment, ReplicationTask,
-    TaskAssignment, Verdict,
+    ASSIGNMENT_VARIABLE, Assignment, EndpointSpec, METRICS_PORT, ReleaseAssignment, ReplicationStatus,
+    ReplicationTask, TaskAssignment, Verdict,
 };
 use tailrace_engine::{Options, Worker};
 use tailrace_model::{Error, Result};
@@ -64,10 +64,11 @@ async fn replicate(assignment: TaskAssignment, stop: &CancellationToken) -> Resu
 }
 
 async fn release(
-    ReleaseAssignment { task, installation, source, target }: ReleaseAssignment,
+    ReleaseAssignment { task, installation, epoch, source, target }: ReleaseAssignment,
 ) -> Result<String> {
+    let report = ReplicationStatus { installation, epoch, ..Default::default() };
     let had_run =
-        tailrace_engine::release(&task, &connectors(&task, source, target, None), installation).await?;
+        tailrace_engine::release(&task, &connectors(&task, source, target, None), Some(&report)).await?;
     Ok(if had_run { "the source is released" } else { "the task had created nothing at the source" }.into())
 }
 

@@ -62,7 +62,7 @@ async fn say_farewell(
     let mut report = reporter::compose(monitor, &task);
     let is_going = task.metadata.deletion_timestamp.is_some() || membership.is_namespace_terminating().await;
     if is_going && task.spec.deletion_policy == DeletionPolicy::Release && !report.is_fenced() {
-        match tailrace_engine::release(&task, connect, report.installation.clone()).await {
+        match tailrace_engine::release(&task, connect, Some(&report)).await {
             Ok(_) => report.released = true,
             Err(error) => tracing::error!(by_hand = report.manual_release, "{error}"),
         }

@@ -26,6 +26,7 @@ pub(crate) fn compose(monitor: &Monitor, task: &ReplicationTask) -> ReplicationS
     let (report, earlier) = (monitor.report(), task.report().cloned().unwrap_or_default());
     ReplicationStatus {
         checkpoint: report.checkpoint.or(earlier.checkpoint),
+        epoch: report.epoch.or(earlier.epoch),
         installation: report.installation.or(earlier.installation),
         manual_release: report.manual_release.or(earlier.manual_release),
         ..report
@@ -65,6 +66,7 @@ fn is_news(old: &ReplicationStatus, new: &ReplicationStatus) -> bool {
         let error = report.error.as_ref().map(|error| error.code.clone());
         (
             report.phase,
+            report.epoch,
             report.observed_generation,
             report.observed_reload.clone(),
             report.installation.clone(),

@@ -1,11 +1,12 @@
 //! What is done to a task outside a run: checking it, listing its exceptions, releasing its source.
 
-use tailrace_crds::ReplicationTask;
-use tailrace_model::{Claim, Findings, Result, TaskKey};
+use tailrace_crds::{ReplicationStatus, ReplicationTask};
+use tailrace_model::{Claim, Error, Findings, Kind, Result, TaskKey};
 
 use crate::{
     journal::{Exception, Journal},
-    start::{new_fence, read_state},
+    start::{new_fence, read_state, same_database},
+    state::TaskState,
     survey::Surveyor,
     worker::Connect,
 };
@@ -17,7 +18,10 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
     let source = connect.source(&task.spec, target.as_ref().ok().map(|target| target.abilities())).await;
     let mut record = |outcome: Result<Findings>| match outcome {
         Ok(found) => {
-            findings.faults.extend(found.faults);
+            findings
+                .faults
+                .extend(same_database(&findings.site, &found.site).into_iter().chain(found.faults));
+            findings.site = found.site;
             findings.warnings.extend(found.warnings);
             true
         }
@@ -33,12 +37,14 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
             let (source, target) = (&*source?, &*target?);
             let state = &read_state(target, &task.identity()).await?;
             let survey =
-                Surveyor { source, target, spec: &task.spec, state, settled: &[].into() }.survey().await?;
+                Surveyor { source, target, spec: &task.spec, state, settled: &[].into(), retries: false }
+                    .survey()
+                    .await?;
             let mut planned = state.without_notes();
             survey.updates.into_iter().for_each(|update| planned.apply(update));
             let suspended = planned.tables.values().filter_map(|table| table.phase.problem().cloned());
             let refused = survey.refused.into_values().map(|(_, problem)| problem);
-            Ok(Findings { faults: refused.chain(suspended).collect(), warnings: survey.warnings })
+            Ok(Findings { faults: refused.chain(suspended).collect(), warnings: survey.warnings, site: None })
         };
         record(tables.await);
     }
@@ -46,23 +52,28 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
 }
 
 /// Drops what the task created at the source, and returns whether it had ever started. The target's
-/// data and state stay. `known_installation` lets this work while the target is away.
+/// data and state stay. With a worker's `last_report`, this works while the target is away, and refuses
+/// if the task has been run elsewhere since.
 pub async fn release(
     task: &ReplicationTask,
     connect: &dyn Connect,
-    known_installation: Option<String>,
+    last_report: Option<&ReplicationStatus>,
 ) -> Result<bool> {
     let identity = task.identity();
     let stored = async {
         let target = connect.target().await?;
-        let installation = read_state(&*target, &identity).await?.installation;
+        let TaskState { installation, epoch, .. } = read_state(&*target, &identity).await?;
+        if last_report.is_some_and(|report| report.epoch.unwrap_or(0) < epoch) {
+            return Err(Error::fenced(&identity));
+        }
         if installation.is_some() {
             // A worker that is still running would otherwise create it all again.
             target.claim(&new_fence(&identity), Claim::Take).await?;
         }
         Ok(installation)
     };
-    let installation = match (stored.await, known_installation) {
+    let installation = match (stored.await, last_report.and_then(|report| report.installation.clone())) {
+        (Err(error), _) if error.kind == Kind::Fenced => return Err(error),
         (Ok(Some(installation)), _) | (Ok(None) | Err(_), Some(installation)) => installation,
         (Ok(None), None) => return Ok(false),
         (Err(error), None) => return Err(error),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tailrace_crds::{DdlAction, DdlSettings};
 use tailrace_model::{Change, Column, Layout, Row, RowBuilder, Rows, Table, TableName};
 
 /// What ignored schema changes have left as it was. Columns are named by their ids.
@@ -21,6 +22,14 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
+    /// A reload replaces all rows, and takes up the source's names unless renames are not followed.
+    pub fn for_reload(&self, settings: &DdlSettings) -> Self {
+        let mut mapping = Self { has_other_rows: false, ..self.clone() };
+        mapping.name.take_if(|_| settings.rename_table == DdlAction::Follow);
+        mapping.column_names.retain(|_, _| settings.rename_column != DdlAction::Follow);
+        mapping
+    }
+
     fn kept(&self, source: &Table) -> Vec<usize> {
         let is_kept =
             |index: &usize| !self.hidden.contains(&source.columns[*index].id) || source.key.contains(index);

@@ -10,20 +10,14 @@ use tailrace_model::{
     Snapshot, Source, Stamp, TableId, Target, queue,
 };
 
-use crate::{
-    apply::key_of,
-    journal::{Locator, Record},
-    state::{TablePhase, Update},
-    store::Store,
-};
+use crate::{apply::key_of, journal::Locator, state::TablePhase, store::Store};
 
 pub(crate) struct Repair {
     pub cut: Position,
     /// A delete for each row that the source no longer has, and an insert for each that it has.
     pub changes: Changes,
-    pub updates: Vec<Update>,
-    /// How many of each table's skipped rows it makes good.
-    pub mended: Vec<(TableId, u64)>,
+    /// For each table, the times of the exceptions that this makes good.
+    pub mended: Vec<(TableId, Vec<i64>)>,
 }
 
 /// `None` if no exception can be replayed. Those of a table that cannot be read by key stay.
@@ -44,17 +38,22 @@ pub(crate) async fn prepare(
         return Ok(None);
     }
     let snapshot = source.snapshot(&by_table.keys().cloned().collect::<Vec<_>>()).await?;
-    let mut repair =
-        Repair { cut: snapshot.cut(), changes: Changes::default(), updates: Vec::new(), mended: Vec::new() };
+    let mut repair = Repair { cut: snapshot.cut(), changes: Changes::default(), mended: Vec::new() };
     for (id, mut locators) in by_table.into_iter().filter(|(id, _)| snapshot.reads_by_key(id)) {
         let layout = snapshot.layout(&id)?;
+        // A snapshot cannot say what a column that it adds holds in the other rows; only the stream can.
+        if store
+            .state()
+            .tables
+            .get(&id)
+            .is_none_or(|stored| stored.definition.columns != layout.table.columns)
+        {
+            continue;
+        }
         let key_form = Locator::key_form(&layout);
         locators.retain(|locator| locator.key_form == key_form && !locator.keys.is_empty());
         read_again(&*snapshot, &layout, &locators, &mut repair.changes).await?;
-        repair
-            .updates
-            .push(Update::Record(Record::Replayed(locators.iter().map(|locator| locator.micros).collect())));
-        repair.mended.push((id, locators.len() as u64));
+        repair.mended.push((id, locators.iter().map(|locator| locator.micros).collect()));
     }
     Ok((!repair.changes.is_empty()).then_some(repair))
 }

@@ -36,6 +36,8 @@ pub(crate) struct Session {
     pub spec: ReplicationTaskSpec,
     pub per_table: PerTable,
     pub course: Course,
+    /// The target may hold rows that the source does not.
+    pub may_have_other_rows: bool,
     pub source: Arc<dyn Source>,
     pub target: Arc<dyn Target>,
     pub fence: Fence,
@@ -55,8 +57,10 @@ pub(crate) struct Activity {
     pub is_loading: bool,
     /// Tables that wait to try their load again.
     pub failed_loads: usize,
-    /// A table needs the log from an earlier position, or no longer needs it.
+    /// A table needs the log from an earlier position.
     pub wants_restart: bool,
+    /// A table has stopped for good. While it is still captured, it may be making the source's writes fail.
+    pub has_suspended: bool,
 }
 
 /// What a session starts from.
@@ -81,6 +85,7 @@ impl Session {
         let changes = &self.spec.changes;
         match changes.apply_mode {
             _ if self.target.abilities().log.is_some() => Mode::Log,
+            ApplyMode::BatchOptimized if self.may_have_other_rows => Mode::WaryFold,
             ApplyMode::BatchOptimized => Mode::Fold,
             ApplyMode::Transactional
                 if changes.transactional.strict_order || self.coupling.borrow().is_observed(batch) =>

@@ -11,6 +11,7 @@ use tailrace_model::{
 };
 
 use crate::{
+    apply::tolerates,
     course::{Course, Ending},
     failpoint,
     journal::Journal,
@@ -32,6 +33,7 @@ pub(crate) struct Starter {
     monitor: Monitor,
     fence: Fence,
     claim: Claim,
+    epoch: i64,
     /// Leaving tables whose last changes have been applied.
     settled: BTreeSet<TableId>,
 }
@@ -52,6 +54,7 @@ impl Starter {
             monitor,
             fence: new_fence(identity),
             claim: Claim::Take,
+            epoch: 0,
             settled: BTreeSet::new(),
         }
     }
@@ -79,7 +82,11 @@ impl Starter {
             let course = Course::of(spec, &store.state(), self.options.until_caught_up);
             let replays = self.options.replay_exceptions && course.joins();
             let repair = if replays { repair::prepare(&*source, &*target, &store).await? } else { None };
+            let may_have_other_rows = !spec.full_load.enabled
+                || tolerates(&spec.on_error)
+                || store.state().tables.values().any(|table| table.mapping.has_other_rows);
             let session = Arc::new(Session {
+                may_have_other_rows,
                 mark: if spec.changes.enabled { source.now().await? } else { Position(u128::MAX) },
                 spec: spec.clone(),
                 per_table: PerTable::new(&spec.tables.settings)?,
@@ -121,8 +128,10 @@ impl Starter {
         let mut early_survey = None;
         if unclaimed.checkpoint.is_none() {
             let (of_source, of_target) = tokio::try_join!(source.check(), target.check())?;
+            refuse(same_database(&of_source.site, &of_target.site).as_ref())?;
             refuse(of_source.faults.iter().chain(&of_target.faults).next())?;
-            let survey = Surveyor { source, target, spec, state: &unclaimed, settled }.survey().await?;
+            let survey =
+                Surveyor { source, target, spec, state: &unclaimed, settled, retries: true }.survey().await?;
             refuse(survey.first_refusal())?;
             early_survey = Some(survey);
         }
@@ -133,12 +142,13 @@ impl Starter {
         let epoch = target.claim(&self.fence, self.claim).await?;
         // Only once: two workers that both kept taking the fence would take turns for ever.
         self.claim = Claim::Renew;
+        self.epoch = epoch;
         self.monitor.claimed(epoch);
         failpoint::reach("claimed");
         let state = read_state(target, &self.fence.identity).await?;
         let survey = match early_survey {
             Some(survey) if state == unclaimed => survey,
-            _ => Surveyor { source, target, spec, state: &state, settled }.survey().await?,
+            _ => Surveyor { source, target, spec, state: &state, settled, retries: true }.survey().await?,
         };
         Ok((state, survey))
     }
@@ -179,6 +189,7 @@ impl Starter {
             notes: &planned.notes,
             resume,
             start_from,
+            reached: planned.furthest_position(),
             is_one_off,
         };
         let prepared = source.prepare(preparation).await?;
@@ -199,10 +210,17 @@ impl Starter {
                 commit_time_micros: None,
             }));
         }
+        updates.push(Update::Epoch(self.epoch));
         let control_tables = store.journal.iter().flat_map(Journal::create_tables);
         store.commit(writer, control_tables.chain(steps).collect(), updates).await?;
         Ok(prepared.start)
     }
+}
+
+pub(crate) fn same_database(source: &Option<String>, target: &Option<String>) -> Option<Problem> {
+    let (message, remedy) =
+        ("the source and the target are the same database", "correct one of the Endpoints");
+    (source.is_some() && source == target).then(|| Problem::new("same-database", message, remedy))
 }
 
 fn refuse(problem: Option<&Problem>) -> Result<()> {

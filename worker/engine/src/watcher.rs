@@ -15,6 +15,8 @@ use crate::{
     survey::Surveyor,
 };
 
+/// Trying a refused schema change again takes a new session, which reads the log again from there.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) async fn watch(session: &Session) -> Result<Ending> {
@@ -42,6 +44,7 @@ async fn await_ending(session: &Session) -> Ending {
 fn judge(session: &Session, state: &TaskState, activity: Activity) -> Option<Ending> {
     let at_mark = match session.course {
         Course::AtOnce(ending) => return Some(ending),
+        _ if activity.has_suspended => return Some(Ending::Restart),
         // A new session would cost the loads their snapshot.
         _ if activity.is_loading => return None,
         Course::AfterLoads(Ending::Restart) if activity.failed_loads > 0 => {
@@ -62,6 +65,7 @@ fn judge(session: &Session, state: &TaskState, activity: Activity) -> Option<End
 
 async fn await_new_tables(session: &Session) -> Result<()> {
     let mut ticks = interval_at(Instant::now() + SURVEY_INTERVAL, SURVEY_INTERVAL);
+    let began = Instant::now();
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
@@ -70,7 +74,14 @@ async fn await_new_tables(session: &Session) -> Result<()> {
         }
         let state = session.store.state().without_notes();
         let (source, target) = (&*session.source, &*session.target);
-        let surveyor = Surveyor { source, target, spec: &session.spec, state: &state, settled: &[].into() };
+        let surveyor = Surveyor {
+            source,
+            target,
+            spec: &session.spec,
+            state: &state,
+            settled: &[].into(),
+            retries: began.elapsed() >= RETRY_AFTER,
+        };
         let survey = async {
             session.coupling.send_replace(Coupling::read(session).await?);
             surveyor.survey().await

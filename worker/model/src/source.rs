@@ -33,6 +33,8 @@ pub struct Findings {
     /// Each stops a task from starting.
     pub faults: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// Equal for a source and a target exactly if they are one database.
+    pub site: Option<String>,
 }
 
 pub struct Preparation<'a> {
@@ -47,6 +49,8 @@ pub struct Preparation<'a> {
     /// The stored restart position. `None` at the first start, and when every table is about to be
     /// loaded again: whatever log is at hand will then do, and a lost slot is replaced.
     pub resume: Option<Position>,
+    /// The furthest that any table has got. The log must still be the one that led there.
+    pub reached: Position,
     /// Only without `resume`: where the user wants changes to begin. If the log cannot be shown to
     /// reach that far, it is a [`crate::Kind::Gap`], and nothing is created.
     pub start_from: Option<&'a StartFrom>,

@@ -73,6 +73,22 @@ async fn fault_45_deleting_the_namespace_that_holds_the_operator_frees_the_slot(
     delete_namespace(Namespace::alone(SYSTEM).await?).await
 }
 
+#[tokio::test]
+#[ignore = "needs the cluster"]
+async fn deleting_a_task_that_has_moved_elsewhere_leaves_its_successors_slot() -> Result<()> {
+    let old = Shop::running(Namespace::new("old").await?).await?;
+    old.namespace.patch_spec(TASK, json!({"suspend": true})).await?;
+    old.namespace.until_reason(TASK, "Suspended").await?;
+    let mut moved =
+        tailrace_e2e::project::Project::new(old.source.endpoint(SECRET), old.target.endpoint(SECRET))?;
+    moved.edit_task(json!({"identity": format!("{}/shop", old.namespace.name)})).catch_up().await?;
+    old.namespace.kubectl(&["delete", TASK]).await?;
+    assert!(old.namespace.event("NotReleased").await?.contains("another worker"));
+    old.order().await?;
+    moved.catch_up().await?;
+    old.source.compare(&old.target).await
+}
+
 async fn delete_namespace(namespace: Namespace) -> Result<()> {
     let shop = Shop::running(namespace).await?;
     shop.namespace.kubectl(&["delete", "namespace", &shop.namespace.name, "--timeout=2m"]).await?;

@@ -240,7 +240,9 @@ async fn fault_43_a_frozen_worker_is_fenced_and_holds_no_lock() -> Result<()> {
 
 #[tokio::test]
 async fn a_worker_frozen_in_copy_is_ended_by_its_successor() -> Result<()> {
-    let mut pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 1000)").await?;
+    let mut pair =
+        Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 1000)")
+            .await?;
     let stale = pair.project.edit_task(json!({"fullLoad": {"rowsPerSecond": 1}})).start()?;
     pair.target.until("SELECT count(*) > 0 FROM pg_stat_progress_copy WHERE command = 'COPY FROM'").await?;
     stale.signal("STOP").await?;
@@ -256,7 +258,9 @@ async fn writers_share_the_fence_and_a_claim_waits_for_them() -> Result<()> {
     let pair = Pair::loaded(ONE_TABLE).await?;
     let writers = [pair.target.connect().await?, pair.target.connect().await?];
     for writer in &writers {
-        writer.batch_execute("BEGIN; SELECT tailrace.hold_fence(identity, token, session) FROM tailrace.fence").await?;
+        writer
+            .batch_execute("BEGIN; SELECT tailrace.hold_fence(identity, token, session) FROM tailrace.fence")
+            .await?;
     }
     let successor = pair.project.start()?;
     pair.target.until("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%tailrace.fence%'").await?;

@@ -38,6 +38,13 @@ pub async fn target(server: &Server, env: &dyn Environment) -> Result<Arc<dyn Ta
     Ok(Arc::new(target::PostgresTarget::open(Dialer::new(server, env)?).await?))
 }
 
+/// By the server's start rather than its system identifier, which its clones share.
+async fn site(pool: &wire::Pool) -> Result<String> {
+    let sql =
+        "SELECT concat_ws('/', pg_postmaster_start_time(), current_setting('port'), current_database())";
+    pool.lease().await?.value(sql, &[]).await
+}
+
 /// Connects, and returns the server's name and version.
 pub async fn probe(server: &Server, env: &dyn Environment) -> Result<String> {
     let connection = Dialer::new(server, env)?.connect(wire::APPLICATION).await?;

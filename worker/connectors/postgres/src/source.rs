@@ -77,7 +77,13 @@ impl PostgresSource {
         let publication = settings.publication.clone().filter(|_| captures);
         let has_generated =
             publication::has_generated(&mut *pool.lease().await?, publication.as_deref()).await?;
-        let catalog = Catalog { publication, has_generated, is_native, captures, omits_generated: settings.omit_generated_columns };
+        let catalog = Catalog {
+            publication,
+            has_generated,
+            is_native,
+            captures,
+            omits_generated: settings.omit_generated_columns,
+        };
         Ok(Self { pool, settings, catalog, session: OnceLock::new() })
     }
 
@@ -99,11 +105,12 @@ impl PostgresSource {
 #[async_trait]
 impl Source for PostgresSource {
     async fn check(&self) -> Result<Findings> {
-        if self.catalog.captures {
-            check::findings(&self.pool, &self.settings).await
+        let findings = if self.catalog.captures {
+            check::findings(&self.pool, &self.settings).await?
         } else {
-            Ok(Findings::default())
-        }
+            Findings::default()
+        };
+        Ok(Findings { site: Some(crate::site(&self.pool).await?), ..findings })
     }
 
     async fn list(&self) -> Result<Vec<(TableId, TableName)>> {
@@ -136,7 +143,7 @@ impl Source for PostgresSource {
         let mut replication = self.pool.dialer.connect_for_replication().await?;
         let history = slot::History::read(&mut replication).await?;
         if let Some(resume) = resume {
-            history.ensure_continues(&mut replication, preparation.notes, resume).await?;
+            history.ensure_continues(&mut replication, preparation.notes, preparation.reached.into()).await?;
             slot.ensure_reaches(&mut connection, resume).await?;
         }
         let resume = match preparation.start_from {
@@ -186,7 +193,9 @@ impl Source for PostgresSource {
         }
     }
 
-    fn lets_changes_wait(&self) -> bool { false }
+    fn lets_changes_wait(&self) -> bool {
+        false
+    }
 
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {
         evidence::vouch(old, new)

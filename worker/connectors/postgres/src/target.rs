@@ -93,7 +93,7 @@ impl Target for PostgresTarget {
     }
 
     async fn check(&self) -> Result<Findings> {
-        control::check(&self.0.pool).await
+        Ok(Findings { site: Some(crate::site(&self.0.pool).await?), ..control::check(&self.0.pool).await? })
     }
 
     fn place(&self, table: &TableName) -> TableName {

@@ -76,6 +76,7 @@ impl Target for SqliteTarget {
         Ok(Findings {
             faults: outcome.err().map(|error| *error.problem).into_iter().collect(),
             warnings: vec![],
+            site: None,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::SystemTime};
 
-use tailrace_model::{Changes, Ddl, TableId};
+use tailrace_model::{Changes, Ddl, Operation, TableId};
 
 use crate::state::{Standpoint, Update};
 
@@ -20,6 +20,8 @@ pub(crate) struct Batch {
 pub(crate) struct Alteration {
     pub ddl: Vec<Ddl>,
     pub updates: Vec<Update>,
+    /// Where the table stands just before it, should the target refuse it.
+    pub at: Option<Standpoint>,
 }
 
 pub(crate) enum Origin {
@@ -38,6 +40,12 @@ pub(crate) enum Origin {
 impl Batch {
     pub fn all(&self) -> Range<usize> {
         0..self.changes.transactions().len()
+    }
+
+    /// The alteration of the first [`Operation::Define`] at or after this change, and those that follow.
+    pub fn alterations_from(&self, change: usize) -> impl Iterator<Item = &Alteration> {
+        let earlier = self.changes.range(0..if self.alterations.is_empty() { 0 } else { change });
+        self.alterations.iter().skip(earlier.filter(|change| change.operation == Operation::Define).count())
     }
 
     /// The indexes of the changes of these transactions.

@@ -87,7 +87,7 @@ pub(super) fn rounds<'a>(layout: &Arc<Layout>, changes: &[Change<'a>]) -> (Vec<N
     const ROUND_CHANGES_MIN: usize = 4;
     let split = || {
         if changes.iter().all(|change| change.operation == Operation::Insert) {
-            return Some((vec![fold(layout, changes)?], Vec::new()));
+            return Some((vec![fold(layout, changes, false)?], Vec::new()));
         }
         is_keyed(&layout.table, changes).then_some(())?;
         let (mut seen, mut rounds) = (HashMap::with_capacity(changes.len()), Vec::<Vec<_>>::new());
@@ -98,13 +98,14 @@ pub(super) fn rounds<'a>(layout: &Arc<Layout>, changes: &[Change<'a>]) -> (Vec<N
             *round += 1;
         }
         let rest = rounds.split_off(rounds.partition_point(|round| round.len() >= ROUND_CHANGES_MIN));
-        Some((rounds.iter().map(|round| fold(layout, round)).collect::<Option<_>>()?, rest.concat()))
+        Some((rounds.iter().map(|round| fold(layout, round, false)).collect::<Option<_>>()?, rest.concat()))
     };
     split().unwrap_or_else(|| (Vec::new(), changes.to_vec()))
 }
 
 /// `None` if these changes must apply in source order: a key changes, or there is none to fold by.
-pub(super) fn fold(layout: &Arc<Layout>, changes: &[Change<'_>]) -> Option<NetChanges> {
+/// Unless `may_cancel`, also if a row is inserted and deleted again.
+pub(super) fn fold(layout: &Arc<Layout>, changes: &[Change<'_>], may_cancel: bool) -> Option<NetChanges> {
     let (table, layout) = (&layout.table, layout.clone());
     if changes.iter().all(|change| change.operation == Operation::Insert) {
         let inserts = pack(changes.iter().filter_map(|change| change.after.map(Row::as_bytes)));
@@ -124,6 +125,9 @@ pub(super) fn fold(layout: &Arc<Layout>, changes: &[Change<'_>]) -> Option<NetCh
                 *place.insert(nets.len() - 1)
             }
         };
+        if change.operation == Operation::Delete && nets[place].is_insert && !may_cancel {
+            return None;
+        }
         nets[place].absorb(change)?;
     }
     // Sorted keys visit the target's index pages in order. Inserts keep the order that they came in.
@@ -189,7 +193,7 @@ mod tests {
                     testing::insert(&mut changes, &layout, key, value);
                 }
             }
-            let net = fold(&layout, &changes.iter().collect::<Vec<_>>()).unwrap();
+            let net = fold(&layout, &changes.iter().collect::<Vec<_>>(), true).unwrap();
             for row in net.deletes.iter().map(testing::cells) {
                 target.remove(&row[0].unwrap()).unwrap();
             }
@@ -214,7 +218,7 @@ mod tests {
             let (layout, mut changes) = (testing::layout("t", has_key), Changes::default());
             testing::push(&mut changes, &layout, Operation::Delete, row(7), None);
             testing::push(&mut changes, &layout, operation, before, after);
-            assert!(fold(&layout, &changes.iter().collect::<Vec<_>>()).is_none());
+            assert!(fold(&layout, &changes.iter().collect::<Vec<_>>(), true).is_none());
         }
     }
 }

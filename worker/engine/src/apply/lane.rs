@@ -8,10 +8,15 @@ use tokio::time::Instant;
 use super::{
     batch::{Batch, Origin},
     plan::Plan,
-    policy::{Isolator, halves, mode_for, tolerates},
+    policy::{Isolator, halves, mode_for},
     progress::advance,
 };
-use crate::{failpoint, metrics::METRICS, session::Session, state::Update};
+use crate::{
+    failpoint,
+    metrics::METRICS,
+    session::Session,
+    state::{TablePhase, Update},
+};
 
 pub(super) struct Lane {
     session: Arc<Session>,
@@ -62,10 +67,6 @@ impl Lane {
                 continue;
             }
             self.commit_gathered().await?;
-            let is_tolerant = tolerates(&session.spec.on_error) || matches!(batch.origin, Origin::Repair(_));
-            if tried.keeps_order() && !is_tolerant {
-                return Err(error);
-            }
             let mut isolator =
                 Isolator { session: &session, writer: &mut *self.writer, updates: &mut self.uncommitted };
             isolator.write(batch, changes, mode).await?;
@@ -145,7 +146,12 @@ impl Lane {
         if has_changes {
             failpoint::reach("batch-before-commit");
         }
+        let suspends =
+            updates.iter().any(|update| matches!(update, Update::Phase(_, TablePhase::Suspended { .. })));
         store.commit(&mut *self.writer, plan.steps, updates).await?;
+        if suspends {
+            session.activity.send_modify(|activity| activity.has_suspended = true);
+        }
         self.uncommitted.clear();
         (self.gathered, self.is_mid_transaction) = (None, false);
         match origin {

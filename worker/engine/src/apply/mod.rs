@@ -106,10 +106,6 @@ impl Applier {
             self.slot.latency_seconds.max(session.monitor.applied(batch).as_secs_f64());
         self.slot.changes += (batch.changes.len() - batch.alterations.len()) as u64;
         self.slot.bytes += batch.changes.weight() as u64;
-        // A new session no longer captures a suspended table.
-        if !self.lanes[0].is_mid_transaction && !session.casualties.lock().suspended.is_empty() {
-            session.activity.send_modify(|activity| activity.wants_restart = true);
-        }
         Ok(())
     }
 

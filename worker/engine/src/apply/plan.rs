@@ -16,6 +16,8 @@ use crate::state::Update;
 pub(crate) enum Mode {
     /// Each key's net effect, table by table.
     Fold,
+    /// The same, unless that would cancel an insert, which might have met a conflict.
+    WaryFold,
     /// Every change, in order for each key, table by table.
     Rounds,
     /// Every change, in the source's order.
@@ -39,11 +41,7 @@ pub(crate) struct Plan {
 impl Batch {
     /// Leaves out the changes of the tables in `without`.
     pub fn plan(&self, range: Range<usize>, mode: Mode, without: &HashSet<TableId>) -> Plan {
-        let earlier = self.changes.range(0..if self.alterations.is_empty() { 0 } else { range.start });
-        let mut alterations = self
-            .alterations
-            .iter()
-            .skip(earlier.filter(|change| change.operation == Operation::Define).count());
+        let mut alterations = self.alterations_from(range.start);
         let mut planner = Planner { plan: Plan::default(), mode, rows: Vec::new(), log: Changes::default() };
         let transactions = self.changes.transactions();
         // A batch may begin with nothing but the end of a transaction, which a log needs for its time.
@@ -114,11 +112,14 @@ impl Planner<'_> {
         match self.mode {
             Mode::Log => steps.push(Step::Ordered(std::mem::take(&mut self.log))),
             Mode::Strict => steps.extend(ordered(&rows)),
-            Mode::Fold | Mode::Rounds => {
+            Mode::Fold | Mode::WaryFold | Mode::Rounds => {
                 // A new layout may encode the same key in other bytes, so it is planned apart.
                 for run in by_table(&rows).iter().flat_map(|table| table.chunk_by(has_same_layout)) {
-                    if self.mode == Mode::Fold {
-                        steps.extend(fold(run[0].layout, run).map(Step::Net).or_else(|| ordered(run)));
+                    if let Some(net) = (self.mode != Mode::Rounds)
+                        .then(|| fold(run[0].layout, run, self.mode == Mode::Fold))
+                        .flatten()
+                    {
+                        steps.push(Step::Net(net));
                     } else {
                         let (rounds, rest) = rounds(run[0].layout, run);
                         steps.extend(rounds.into_iter().map(Step::Net).chain(ordered(&rest)));

@@ -11,7 +11,8 @@ use std::{
 use foldhash::{HashMap, HashSet};
 use tailrace_crds::{ConflictAction, ErrorAction, ErrorSettings, EscalationAction};
 use tailrace_model::{
-    Cell, Change, Error, Kind, Operation, Problem, Result, Row, RowBuilder, TableId, Writer,
+    Cell, Change, Column, Ddl, Error, Kind, Operation, Problem, Result, Row, RowBuilder, Step, TableId,
+    Writer,
 };
 
 use super::{
@@ -82,10 +83,58 @@ impl Isolator<'_> {
                 Ok(()) => self.updates.extend(plan.updates),
                 Err(error) if !error.kind.is_refusal() || range.is_empty() => return Err(error),
                 Err(_) if range.len() > 1 => pending.extend(halves(range)),
-                Err(error) => self.resolve(batch.changes.get(range.start), error, &batch.origin).await?,
+                Err(error) => self.settle(batch, range.start, error).await?,
             }
         }
         Ok(())
+    }
+
+    /// For a change that is refused alone.
+    async fn settle(&mut self, batch: &Batch, index: usize, error: Error) -> Result<()> {
+        let change = batch.changes.get(index);
+        let at = batch
+            .alterations_from(index)
+            .next()
+            .and_then(|alteration| alteration.at)
+            .filter(|_| change.operation == Operation::Define);
+        if let Some(at) = at.filter(|_| self.session.spec.on_error.table_error == ErrorAction::Stall) {
+            // A schema change that the target refuses holds only its table, and is tried again later.
+            self.stop(
+                change,
+                TablePhase::Held { at, kinds: Vec::new(), approval: String::new(), problem: *error.problem },
+            );
+        } else if !self.relax(change).await? {
+            self.resolve(change, error, &batch.origin).await?;
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, change: Change<'_>, phase: TablePhase) {
+        let id = &change.layout.table.id;
+        self.updates.push(Update::Phase(id.clone(), phase));
+        self.session.casualties.lock().suspended.insert(id.clone());
+    }
+
+    /// A NULL in the log proves that its column allowed one for a time, whatever the source says now.
+    /// Returns whether the change has been written.
+    async fn relax(&mut self, change: Change<'_>) -> Result<bool> {
+        let table = &change.layout.table;
+        let cells = change.after.into_iter().flat_map(Row::cells).zip(&table.columns).enumerate();
+        let nulls = cells.filter(|(index, (cell, column))| {
+            *cell == Cell::Null && !column.nullable && !table.key.contains(index)
+        });
+        let allow = |column: &Column| {
+            Step::Ddl(Ddl::AllowNull { table: table.name.clone(), column: column.name.clone() })
+        };
+        let mut steps: Vec<_> = nulls.map(|(_, (_, column))| allow(column)).collect();
+        if steps.is_empty() || change.layout.is_scratch || self.session.target.abilities().log.is_some() {
+            return Ok(false);
+        }
+        steps.extend(ordered(&[change]));
+        match self.writer.write(&steps, None).await {
+            Err(error) if error.kind.is_refusal() => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     async fn resolve(&mut self, change: Change<'_>, mut error: Error, origin: &Origin) -> Result<()> {
@@ -191,8 +240,7 @@ impl Isolator<'_> {
         let id = &change.layout.table.id;
         let name = self.session.store.state().tables.get(id).map(|table| table.definition.name.clone());
         let problem = needs_reload(name.as_ref().unwrap_or(&change.layout.table.name), &cause.message);
-        self.updates.push(Update::Phase(id.clone(), TablePhase::Suspended { problem }));
-        self.session.casualties.lock().suspended.insert(id.clone());
+        self.stop(change, TablePhase::Suspended { problem });
     }
 }
 

@@ -6,11 +6,12 @@ use std::{
 };
 
 use foldhash::HashSet;
-use tailrace_crds::{DdlAction, KeyCreation};
-use tailrace_model::{Division, Error, Layout, Part, Result, Selection, Split, Step, TableId};
+use tailrace_crds::KeyCreation;
+use tailrace_model::{Division, Error, Kind, Layout, Part, Result, Selection, Split, Step, TableId};
 
 use super::{Round, mend::Mend};
 use crate::{
+    apply::tolerates,
     failpoint,
     mapping::{Mapping, Projection},
     route::Request,
@@ -36,13 +37,12 @@ pub(super) async fn load(round: Arc<Round>, id: TableId) -> Result<()> {
     let Some(stored @ TableState { phase: TablePhase::Loading { into, .. }, .. }) = stored else {
         return Err(Error::internal("a table that is not loading was given to the loader"));
     };
-    let (layout, mut mapping) = (round.snapshot.layout(&id)?, Mapping::clone(&stored.mapping));
-    if into == Destination::Scratch {
-        mapping.has_other_rows = false;
-        if session.spec.ddl.rename_column == DdlAction::Follow {
-            mapping.column_names.clear();
-        }
-    }
+    let layout = round.snapshot.layout(&id)?;
+    let mapping = if into == Destination::Scratch {
+        stored.mapping.for_reload(&session.spec.ddl)
+    } else {
+        Mapping::clone(&stored.mapping)
+    };
     let dedupes = session.per_table.get(&layout.table.name, |table| table.eliminate_duplicates);
     let dedupes =
         dedupes.unwrap_or(session.spec.full_load.eliminate_duplicates) && !layout.table.key.is_empty();
@@ -89,14 +89,28 @@ impl TableLoad {
         };
         let split = self.round.snapshot.split(&self.id, division).await?;
         session.monitor.load_estimated(&self.id, split.estimated_rows);
+        // An error policy could take a conflict between two snapshots for a real one.
         if let Some(attempt) = self.attempt()
+            && !(matches!(self.into, Destination::Existing | Destination::Prepared)
+                && tolerates(&session.spec.on_error))
             && let Some(mend) = Mend::plan(self, attempt).await?
         {
             let (table, done) = (&self.layout.table.name, &self.stored.parts_done);
             tracing::info!(%table, done = done.len(), parts = attempt.parts.len(), "resuming the load");
-            self.copy_parts(attempt, done).await?;
-            mend.run(self).await?;
-            return self.commit(self.finish_steps(attempt.has_key).await?, self.finished()).await;
+            let resumed = async {
+                self.copy_parts(attempt, done).await?;
+                mend.run(self).await
+            };
+            match resumed.await {
+                Ok(()) => {
+                    return self.commit(self.finish_steps(attempt.has_key).await?, self.finished()).await;
+                }
+                // Until the mend is over, rows from different snapshots may share a unique value.
+                Err(error) if error.kind == Kind::Conflict => {
+                    tracing::info!(%table, "loading the table again")
+                }
+                Err(error) => return Err(error),
+            }
         }
         session.casualties.count(&session.store.state(), &self.id, |_| 0);
         self.run_afresh(split).await

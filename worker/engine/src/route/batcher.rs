@@ -13,6 +13,8 @@ use crate::apply::{Alteration, Batch, Origin};
 
 /// Planning takes more memory for a narrow change than the change itself.
 const CHANGE_BYTES_MIN: usize = 160;
+/// A row that is written again and again gets slower to find until its old versions are committed.
+const UNFOLDED_CHANGES_MAX: usize = 5000;
 /// How often mere progress through the log is stored. On a shared server each such write is itself
 /// progress, so this must not be prompt.
 const IDLE_WAIT: Duration = Duration::from_secs(10);
@@ -96,6 +98,10 @@ impl Batcher {
     #[inline]
     pub fn is_full(&self) -> bool {
         self.changes.weight().max(self.changes.len() * CHANGE_BYTES_MIN) >= self.settings.batch.memory.bytes()
+            || (self.settings.apply_mode == ApplyMode::Transactional
+                && self.whole_since.is_some()
+                && self.changes.len()
+                    >= UNFOLDED_CHANGES_MAX.max(self.settings.transactional.min_changes as usize))
             || (self.is_in_pieces && self.whole_since.is_some())
     }
 

@@ -51,6 +51,7 @@ impl Follower<'_> {
             return Some(self.lapse(route, "a column has taken the name that an ignored rename left to another; set spec.ddl.renameColumn to Follow"));
         }
         let mut alteration = Alteration {
+            at: Some(self.at),
             ddl: self.steps(route, &old, &projection.layout, &changes),
             updates: record(route, changes),
         };
@@ -78,7 +79,7 @@ impl Follower<'_> {
             Some(held) => (false, held),
             None => (
                 self.follows(route, DdlKind::TruncateTable),
-                Alteration { ddl: Vec::new(), updates: record(route, changes) },
+                Alteration { ddl: Vec::new(), at: None, updates: record(route, changes) },
             ),
         }
     }
@@ -175,7 +176,7 @@ impl Follower<'_> {
 
 fn stop(route: &mut Route, phase: TablePhase) -> Alteration {
     route.flow = Flow::Discard;
-    Alteration { ddl: Vec::new(), updates: vec![Update::Phase(route.definition.id.clone(), phase)] }
+    Alteration { ddl: Vec::new(), at: None, updates: vec![Update::Phase(route.definition.id.clone(), phase)] }
 }
 
 /// For the history of schema changes.

@@ -13,7 +13,13 @@ use tailrace_model::{Position, Result, Table, TableId};
 use tokio::sync::oneshot;
 
 use super::{Interlude, Router, table::Flow};
-use crate::{apply::Alteration, repair::Repair, spool::Spool, state::Standpoint};
+use crate::{
+    apply::Alteration,
+    journal::Record,
+    repair::Repair,
+    spool::Spool,
+    state::{Standpoint, Update},
+};
 
 /// What the loader asks of the router. It is served between two transactions.
 pub(crate) enum Request {
@@ -93,15 +99,21 @@ impl Router {
     }
 
     /// The stream stands at the repair's cut, so its rows are exactly as new as the target's others.
-    pub(super) async fn repair(&mut self, Repair { changes, updates, mended, .. }: Repair) -> Result<()> {
+    pub(super) async fn repair(&mut self, Repair { changes, mut mended, .. }: Repair) -> Result<()> {
         let order = Position(u128::MAX);
-        self.begin_interlude(Interlude::Repair(mended)).await?;
+        self.begin_interlude(Interlude::Repair(Vec::new())).await?;
         for change in changes.iter() {
             self.admit(order, self.last.position, change);
             self.send_if_full().await?;
         }
-        if let Some(change) = changes.iter().next() {
-            self.batcher.alter(order, change, Alteration { ddl: Vec::new(), updates });
+        // A table that was stopped on the way here has taken none of its rows.
+        mended.retain(|(id, _)| self.is_applied(id));
+        self.interlude = Some(Interlude::Repair(
+            mended.iter().map(|(id, times)| (id.clone(), times.len() as u64)).collect(),
+        ));
+        let updates = mended.into_iter().map(|(_, times)| Update::Record(Record::Replayed(times))).collect();
+        if let Some(change) = changes.iter().find(|change| self.is_applied(&change.layout.table.id)) {
+            self.batcher.alter(order, change, Alteration { updates, ..Alteration::default() });
         }
         self.batcher.commit(self.last);
         self.end_interlude().await

@@ -16,6 +16,8 @@ const FORMAT_VERSION: &str = "1";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TaskState {
     pub installation: Option<String>,
+    /// That of the last worker to get as far as preparing the source.
+    pub epoch: i64,
     /// `None` until the source has been prepared.
     pub checkpoint: Option<Checkpoint>,
     pub tables: BTreeMap<TableId, TableState>,
@@ -73,7 +75,8 @@ pub(crate) enum TablePhase {
     Loaded,
     /// The table stands exactly here, whatever the checkpoint says.
     CatchingUp(Standpoint),
-    /// The same, but a schema change comes next, and waits for `approval`.
+    /// The same, but a schema change comes next. It waits for `approval` or, with no `kinds`, the
+    /// target has refused it.
     Held {
         at: Standpoint,
         kinds: Vec<DdlKind>,
@@ -215,6 +218,7 @@ impl TablePhase {
 #[derive(Clone, Debug)]
 pub(crate) enum Update {
     Installation(String),
+    Epoch(i64),
     Checkpoint(Checkpoint),
     /// For a new table, this comes before its phase.
     Definition(Arc<Table>),
@@ -252,6 +256,7 @@ impl TaskState {
             state.apply(match key.split_once('/').unwrap_or((key, "")) {
                 ("format", _) => continue,
                 ("installation", _) => Update::Installation(value.clone()),
+                ("epoch", _) => Update::Epoch(parse(key, value)?),
                 ("checkpoint", _) => Update::Checkpoint(parse(key, value)?),
                 ("definition", _) => Update::Definition(parse(key, value)?),
                 ("phase", id) => Update::Phase(TableId(id.into()), parse(key, value)?),
@@ -286,6 +291,7 @@ impl TaskState {
                     set("format".into(), Some(FORMAT_VERSION.into()));
                     set("installation".into(), Some(id.clone()))
                 }
+                Update::Epoch(epoch) => set("epoch".into(), json(epoch)?),
                 Update::Checkpoint(checkpoint) => set("checkpoint".into(), json(checkpoint)?),
                 Update::Definition(table) => set(format!("definition/{}", table.id.0), json(table)?),
                 Update::Phase(id, phase) => set(format!("phase/{}", id.0), json(phase)?),
@@ -311,6 +317,7 @@ impl TaskState {
     pub fn apply(&mut self, update: Update) {
         match update {
             Update::Installation(id) => self.installation = Some(id),
+            Update::Epoch(epoch) => self.epoch = epoch,
             Update::Checkpoint(checkpoint) => self.checkpoint = Some(checkpoint),
             Update::Definition(definition) => {
                 let new = TableState {
@@ -362,6 +369,14 @@ impl TaskState {
         };
         let restart = self.checkpoint.filter(|_| phases().any(depends))?.restart;
         phases().filter_map(TablePhase::needs_log_after).chain([restart]).min()
+    }
+
+    pub fn furthest_position(&self) -> Position {
+        let own = |table: &TableState| match table.phase {
+            TablePhase::Streaming { since } => Some(since),
+            ref other => other.needs_log_after(),
+        };
+        self.tables.values().filter_map(own).fold(self.position(), Position::max)
     }
 
     /// A cheap copy: a source's notes may be a ledger of many files.

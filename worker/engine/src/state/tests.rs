@@ -6,6 +6,7 @@ checkpoint {"position":"2A","restart":"20","commitTimeMicros":7}
 definition/1 {"id":"1","name":{"schema":"s","name":"t"},"columns":[{"id":1,"name":"c","dataType":{"decimal":[9,2]},"nullable":false,"native":null}],"key":[0],"keyIsDeferrable":false,"evidence":null}
 definition/2 {"id":"2","name":{"schema":null,"name":"v"},"columns":[],"key":[],"keyIsDeferrable":false,"evidence":null}
 definition/a/b {"id":"a/b","name":{"schema":null,"name":"u"},"columns":[],"key":[],"keyIsDeferrable":false,"evidence":null}
+epoch 3
 format 1
 installation 0a1b
 mapping/1 {"name":{"schema":"s","name":"was"},"columnNames":{"1":"old"},"hidden":[2],"hasOtherRows":true}
@@ -36,6 +37,7 @@ fn format_1_opens_whole() {
     let mut updates = vec![
         Update::Installation(state.installation.clone().unwrap()),
         Update::Checkpoint(state.checkpoint.unwrap()),
+        Update::Epoch(state.epoch),
         Update::Selection(state.selection.clone()),
         Update::Mapping(first.clone(), table.mapping.clone()),
         Update::Skipped(first.clone(), table.skipped),

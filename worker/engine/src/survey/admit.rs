@@ -40,6 +40,12 @@ impl Surveyor<'_> {
         for (layout, mut inspection) in layouts.iter().zip(inspections) {
             let (id, name) = (&layout.table.id, &layout.table.name);
             if let Some(stored) = self.state.tables.get(id) {
+                let is_dropped = |owner: &TableId| gone.get(owner) == Some(&Gone::Dropped);
+                if let Some(owner) =
+                    owners.get(&place(name)).filter(|owner| **owner != id && !is_dropped(owner))
+                {
+                    self.make_way(owner, census, survey);
+                }
                 reload(stored, layout, &inspection, survey);
                 continue;
             }
@@ -104,12 +110,30 @@ impl Surveyor<'_> {
         let descriptions = if due.is_empty() { Vec::new() } else { self.source.describe(due).await? };
         for (id, described) in due.iter().zip(descriptions) {
             match (described, self.state.tables.get(id)) {
-                (Ok(layout), Some(stored)) => layouts.push(stored.mapping.project(&layout).layout),
+                (Ok(layout), Some(stored)) => {
+                    layouts.push(stored.mapping.for_reload(&self.spec.ddl).project(&layout).layout)
+                }
                 (Ok(layout), None) => layouts.push(layout),
                 (Err(error), _) => self.refuse(id, &census.selected[id], *error.problem, survey),
             }
         }
         Ok(layouts)
+    }
+
+    /// A reload is to give its table the name that this one has in the target, and no longer at the source.
+    fn make_way(&self, owner: &TableId, census: &Census, survey: &mut Survey) {
+        let has_left = |table: &&TableState| {
+            census
+                .selected
+                .get(owner)
+                .is_none_or(|now| self.target.place(now) != self.target.place(table.target_name()))
+        };
+        if let Some(table) = self.state.tables.get(owner).filter(has_left) {
+            let (from, to) = (table.target_name().clone(), schema::archive_table_name(table.target_name()));
+            let mapping = Mapping { name: Some(to.clone()), ..Mapping::clone(&table.mapping) };
+            survey.steps.push(Step::Ddl(Ddl::RenameTable { from, to }));
+            survey.updates.push(Update::Mapping(owner.clone(), Arc::new(mapping)));
+        }
     }
 
     /// The source uses the name of a table that has gone, so that table is kept under another.

@@ -39,6 +39,8 @@ pub(crate) struct Surveyor<'a> {
     pub state: &'a TaskState,
     /// Leaving tables whose last changes have been applied.
     pub settled: &'a BTreeSet<TableId>,
+    /// Whether schema changes that the target has refused are due for another try.
+    pub retries: bool,
 }
 
 type Names = BTreeMap<TableId, TableName>;

@@ -47,6 +47,7 @@ impl Surveyor<'_> {
             TablePhase::Loaded if self.spec.changes.enabled => {
                 suspend("it was loaded while changes were disabled")
             }
+            TablePhase::Held { kinds, .. } if kinds.is_empty() && !self.retries => return None,
             TablePhase::Held { at, kinds, approval, .. } => {
                 let is_held = kinds.iter().any(|kind| kind.action(ddl, &table.mapping) == DdlAction::Hold);
                 (!is_held || ddl.approvals.contains(approval)).then_some(TablePhase::CatchingUp(*at))?

@@ -106,6 +106,17 @@ async fn transactional_applies_every_change_and_keeps_any_order_that_can_be_seen
 }
 
 #[tokio::test]
+async fn a_missing_row_is_noticed_in_a_long_ordered_run() -> Result<()> {
+    let settings = json!({"changes": {"applyMode": "Transactional", "transactional": {"strictOrder": true}}});
+    let pair = Pair::loaded_with(THREE_TABLES, settings).await?;
+    pair.target.execute("DELETE FROM b WHERE id = 600").await?;
+    pair.source.execute(BACKLOG).await?;
+    pair.expect("row-not-found", "public.b").await?;
+    assert_eq!(pair.target.text("SELECT min(id) FROM a").await?, "-599");
+    Ok(())
+}
+
+#[tokio::test]
 async fn strict_order_holds_where_only_the_targets_log_can_see_it() -> Result<()> {
     for (is_strict, expected) in [(true, "ababababab"), (false, "aaaaabbbbb")] {
         let settings =

@@ -7,6 +7,7 @@ mod lifted;
 mod load;
 mod schema;
 mod stops;
+mod together;
 
 use anyhow::Context;
 use serde_json::Value;

@@ -69,7 +69,11 @@ impl Source for FileSource {
     async fn check(&self) -> Result<Findings> {
         let settings = self.settings.clone();
         let fault = blocking(move || settings.census()).await.err();
-        Ok(Findings { faults: fault.map(|error| *error.problem).into_iter().collect(), warnings: Vec::new() })
+        Ok(Findings {
+            faults: fault.map(|error| *error.problem).into_iter().collect(),
+            warnings: Vec::new(),
+            site: None,
+        })
     }
 
     async fn list(&self) -> Result<Vec<(TableId, TableName)>> {
@@ -151,7 +155,9 @@ impl Source for FileSource {
     }
 
     /// A cached record would count as applied, so its file could not be mended if the target refused it.
-    fn lets_changes_wait(&self) -> bool { true }
+    fn lets_changes_wait(&self) -> bool {
+        true
+    }
 
     /// Rows that were read under the old declaration stay right only if it has just become laxer.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {

@@ -92,7 +92,11 @@ impl Target for FileTarget {
     async fn check(&self) -> Result<Findings> {
         let store = self.output.store.clone();
         let fault = blocking(move || check_location(&*store)).await.err();
-        Ok(Findings { faults: fault.map(|error| *error.problem).into_iter().collect(), warnings: Vec::new() })
+        Ok(Findings {
+            faults: fault.map(|error| *error.problem).into_iter().collect(),
+            warnings: Vec::new(),
+            site: None,
+        })
     }
 
     fn place(&self, table: &TableName) -> TableName {

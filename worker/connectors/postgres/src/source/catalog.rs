@@ -159,13 +159,20 @@ impl Catalog {
         let facts = kept.iter().map(|field| types.get(&field.oid).ok_or_else(|| malformed("catalog")));
         let facts = facts.collect::<Result<Vec<_>>>()?;
         let place = |number: &u32| kept.iter().position(|field| field.number == *number);
+        // It must leave the publication, or the application's own updates go on failing.
+        let harm = relation
+            .leaves
+            .iter()
+            .filter(|_| self.captures)
+            .find_map(|leaf| self.leaf_refusal(&relation, leaf, version));
+        let doubt = harm.map(|error| format!("{}; first {}", error.problem.message, error.problem.remedy));
         let table = Table {
             id: TableId(relation.oid.to_string()),
             name: TableName { schema: Some(relation.schema.clone()), name: relation.name.clone() },
             columns: kept.iter().zip(&facts).map(|(field, facts)| self.column(field, facts)).collect(),
             key: relation.key.iter().filter_map(place).collect(),
             key_is_deferrable: relation.key_is_deferrable,
-            evidence: self.evidence(&relation, &kept).store(),
+            evidence: Evidence { doubt, ..self.evidence(&relation, &kept) }.store(),
         };
         let is_plain = |index: &usize| facts[*index].is_plain();
         Ok(Definition {
@@ -178,7 +185,7 @@ impl Catalog {
             refusal: self
                 .refusal(&relation, version)
                 .or_else(|| (!omitted.is_empty() && !self.omits_generated).then(|| unfollowable(&omitted)))
-.map(|error| error.concerning(format!("table {}", table.name))),
+                .map(|error| error.concerning(format!("table {}", table.name))),
             dropped: relation.dropped,
             table,
         })
@@ -296,7 +303,10 @@ impl Catalog {
 fn unfollowable(fields: &[&Field]) -> Error {
     Error::setup(
         "generated-column",
-        format!("the log lacks the generated columns {}, and this target cannot compute them", sql::list(fields.iter().map(|field| &field.name))),
+        format!(
+            "the log lacks the generated columns {}, and this target cannot compute them",
+            sql::list(fields.iter().map(|field| &field.name))
+        ),
         "set spec.source.postgres.omitGeneratedColumns to go without them; from PostgreSQL 18 on, stored ones are in the log",
     )
 }

@@ -71,7 +71,8 @@ pub async fn findings(pool: &Pool, settings: &PostgresSourceSettings) -> Result<
     let mut connection = pool.lease().await?;
     let server = Server::read(&mut connection).await?;
     let (role, database) = (sql::identifier(&pool.dialer.user), sql::identifier(&pool.dialer.database));
-    let mut findings = Findings { faults: server.faults(), warnings: server.warning().into_iter().collect() };
+    let mut findings =
+        Findings { faults: server.faults(), warnings: server.warning().into_iter().collect(), site: None };
     let mut faults = Vec::new();
     if let Err(mut error) = pool.dialer.connect_for_replication().await {
         error.problem.remedy =

@@ -41,7 +41,7 @@ pub struct Storage {
     pub oid: u32,
     pub file: u32,
     toast: u32,
-    /// The transaction that made it a partition.
+    /// Stands for the transactions that made it, and each level above it, a partition.
     attachment: u32,
     joined_empty: bool,
 }

@@ -220,16 +220,14 @@ impl Relations {
         }
         let mut backfill = Vec::new();
         for column in &table.columns {
-            let is_new = earlier.table.columns.iter().all(|known| known.id != column.id);
-            backfill.push(
-                match latest.and_then(|latest| latest.missing.get(&column.id)).filter(|_| is_new) {
-                    Some(text) if self.is_binary => {
-                        let formats = [Format::Text, Format::Binary];
-                        Some(self.connection.transcode(text.as_bytes(), declaration(column), formats).await?)
-                    }
-                    text => text.map(|text| text.clone().into_bytes()),
-                },
-            );
+            // Also for a column that is not new here: the engine may have passed over the layout that added it.
+            backfill.push(match latest.and_then(|latest| latest.missing.get(&column.id)) {
+                Some(text) if self.is_binary => {
+                    let formats = [Format::Text, Format::Binary];
+                    Some(self.connection.transcode(text.as_bytes(), declaration(column), formats).await?)
+                }
+                text => text.map(|text| text.clone().into_bytes()),
+            });
         }
         self.tables.insert(oid, Tracked::new(catalog::layout(table, self.is_binary, backfill)));
         Ok(true)

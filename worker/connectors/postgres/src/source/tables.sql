@@ -37,19 +37,24 @@ SELECT c.oid::int8, nspname AS schema, relname AS name, relkind = 'p' AS is_part
                     AND CASE leaf.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END),
             'storage', json_build_array(
                 leaf.oid::int8, leaf.relfilenode::int8, leaf.reltoastrelid::int8,
-                coalesce((SELECT min(xmin::text::int8) FROM pg_inherits
-                    WHERE inhrelid = leaf.oid AND leaf.oid <> c.oid), 0),
+                (SELECT coalesce(sum(xmin::text::int8) % 4294967296, 0)::int8 FROM pg_inherits WHERE inhrelid = ANY (levels)),
                 -- Whether it joined the table without rows. ATTACH updates every column's catalog row,
                 -- so one that still dates from the same command as ctid's shows a partition from birth.
+                -- That must hold at every level between it and the table.
                 CASE
-                    WHEN leaf.oid = c.oid OR EXISTS (
-                        SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
-                        WHERE attrelid = leaf.oid AND own.attnum > 0 AND system.attnum = -1
+                    WHEN cardinality(levels) = (
+                        SELECT count(DISTINCT attrelid) FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+                        WHERE attrelid = ANY (levels) AND own.attnum > 0 AND system.attnum = -1
                             AND own.xmin = system.xmin AND own.cmin = system.cmin) THEN true
                     WHEN leaf.oid IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock') THEN false
                     ELSE coalesce(pg_relation_size(leaf.oid) = 0, false)
                 END))
-        FROM pg_class leaf WHERE leaf.oid = ANY (tree.oids) AND leaf.relkind <> 'p' ORDER BY leaf.oid
+        FROM pg_class leaf, LATERAL (
+            WITH RECURSIVE up(oid) AS (
+                SELECT leaf.oid UNION ALL SELECT inhparent FROM up JOIN pg_inherits ON inhrelid = up.oid WHERE up.oid <> c.oid)
+            SELECT ARRAY(SELECT oid FROM up WHERE oid <> c.oid) OFFSET 0
+        ) path(levels)
+        WHERE leaf.oid = ANY (tree.oids) AND leaf.relkind <> 'p' ORDER BY leaf.oid
     ) AS leaves,
     coalesce((
         SELECT coalesce(listed.oid, by_schema.oid, CASE WHEN puballtables THEN p.oid END)::int8

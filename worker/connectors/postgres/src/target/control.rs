@@ -53,7 +53,7 @@ pub async fn check(pool: &Pool) -> Result<Findings> {
             )
         }),
     ];
-    Ok(Findings { faults: faults.into_iter().flatten().collect(), warnings: Vec::new() })
+    Ok(Findings { faults: faults.into_iter().flatten().collect(), warnings: Vec::new(), site: None })
 }
 
 pub async fn state(connection: &mut Connection, identity: &str) -> Result<State> {

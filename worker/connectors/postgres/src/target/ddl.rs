@@ -179,9 +179,13 @@ impl Definer<'_> {
     async fn add_column(&mut self, layout: &Layout, index: usize, archive_as: &str) -> Result<()> {
         let (place, column) = (place(self.shared, self.fence, layout), &layout.table.columns[index]);
         self.provide_types(&place, std::slice::from_ref(column)).await?;
+        let backfill = self.backfill(layout, index).await?;
+        if self.has_already(&place, column, backfill.as_deref()).await? {
+            return Ok(());
+        }
         self.vacate(&place, &column.name, archive_as).await?;
         let add = format!("ADD COLUMN {}", column_definition(column));
-        match self.backfill(layout, index).await? {
+        match backfill {
             None => self.alter(&place, &add),
             Some(text) => {
                 self.alter(&place, &format!("{add} DEFAULT {}", sql::literal(&text)));
@@ -189,6 +193,23 @@ impl Definer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the user has added the column to the target first, so that every row is right as it is.
+    async fn has_already(&mut self, place: &Place, column: &Column, backfill: Option<&str>) -> Result<bool> {
+        let table = Existing::require(self.connection, place).await?;
+        let is_computed = Detail::of(column).is_some_and(|detail| detail.computed_as.is_some());
+        let Some(field) = table
+            .field(&column.name)
+            .filter(|field| !is_computed && !field.is_generated && fit(column, &table, field).is_some())
+        else {
+            return Ok(false);
+        };
+        let (name, wanted) = (identifier(&column.name), backfill.map_or("NULL".into(), sql::literal));
+        let differs = format!("{name}::text IS DISTINCT FROM {wanted}::{}::text", field.bare_type);
+        self.connection
+            .value(&format!("SELECT NOT EXISTS (SELECT FROM {} WHERE {differs})", table.relation(place)), &[])
+            .await
     }
 
     /// As text, since DDL takes no parameters.

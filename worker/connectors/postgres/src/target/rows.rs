@@ -57,11 +57,12 @@ impl RowWriter {
         &mut self,
         connection: &mut Connection,
         verb: Verb,
+        is_counted: bool,
         before: Option<Row<'_>>,
         after: Option<Row<'_>>,
     ) -> Result<()> {
         let unchanged = after.map(unchanged).unwrap_or_default();
-        let (plan, statement) = self.statement(Form { verb, is_set: false, unchanged });
+        let (plan, statement) = self.statement(Form { verb, is_set: false, is_counted, unchanged });
         let [before, after] = [before, after].map(|row| Vec::from_iter(row.into_iter().flat_map(Row::cells)));
         connection.queue_with(&statement.sql, Plan::Keep, [Format::Binary; 2], |out| {
             let mut parameters = RowBuilder::new(out, statement.parameters.len());
@@ -91,7 +92,7 @@ impl RowWriter {
         let is_old = matches!(verb, Verb::Delete | Verb::Erase);
         if is_few || !self.plan.takes_arrays {
             for row in rows.iter() {
-                self.one(connection, verb, is_old.then_some(row), (!is_old).then_some(row))?;
+                self.one(connection, verb, true, is_old.then_some(row), (!is_old).then_some(row))?;
                 connection.flush_if_full().await?;
             }
             return Ok(());
@@ -101,7 +102,7 @@ impl RowWriter {
             groups.entry(if is_old { Vec::new() } else { unchanged(row) }).or_default().push(row);
         }
         for (unchanged, rows) in groups {
-            self.set(connection, Form { verb, is_set: true, unchanged }, &rows).await?;
+            self.set(connection, Form { verb, is_set: true, is_counted: true, unchanged }, &rows).await?;
         }
         Ok(())
     }

@@ -24,6 +24,8 @@ pub struct Form {
     pub verb: Verb,
     /// Each parameter is an array. One more gives their length, where rows are counted.
     pub is_set: bool,
+    /// The server checks how many rows it finds. Otherwise the caller must.
+    pub is_counted: bool,
     /// The columns, by their index in the layout, that an update leaves alone.
     pub unchanged: Vec<usize>,
 }
@@ -108,13 +110,18 @@ impl<'a> Builder<'a> {
         };
         let (values, conditions) = (self.values(), conditions.join(" AND "));
         let change = match verb {
-            Verb::Erase => return format!("DELETE FROM {relation} t USING {values} WHERE {conditions}"),
-            Verb::Delete => format!("DELETE FROM {relation} t USING {values} WHERE {conditions} RETURNING 1"),
+            Verb::Erase | Verb::Delete => {
+                format!("DELETE FROM {relation} t USING {values} WHERE {conditions}")
+            }
             _ if assignments.is_empty() => format!("SELECT FROM {relation} t, {values} WHERE {conditions}"),
-            _ => format!(
-                "UPDATE {relation} t SET {} FROM {values} WHERE {conditions} RETURNING 1",
-                sql::list(assignments)
-            ),
+            _ => {
+                format!("UPDATE {relation} t SET {} FROM {values} WHERE {conditions}", sql::list(assignments))
+            }
+        };
+        let change = match change.starts_with("SELECT") {
+            true => change,
+            false if verb == Verb::Erase || !self.form.is_counted => return change,
+            false => change + " RETURNING 1",
         };
         let count =
             if self.form.is_set { format!("${}::int8", self.parameters.len() + 1) } else { "1".into() };

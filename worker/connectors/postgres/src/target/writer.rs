@@ -23,6 +23,10 @@ use crate::wire::{Connection, Plan};
 /// A plan is made once and kept, so it must suit the table at any size: always by index.
 const PLANNER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off";
 
+/// Counting rows in the server saves a round trip before the commit, but makes each statement dearer.
+/// From this many ordered changes on, we read the counts in the replies instead.
+const COUNTED_HERE_MIN: usize = 200;
+
 const TABLES_KEPT_MAX: usize = 4096;
 
 pub struct PostgresWriter {
@@ -123,6 +127,11 @@ impl PostgresWriter {
 
     async fn queue_ordered(&mut self, changes: &Changes) -> Result<()> {
         let changes: Vec<_> = changes.iter().collect();
+        let is_long = changes.len() >= COUNTED_HERE_MIN;
+        if is_long {
+            self.connection.finish().await?;
+            self.connection.has_miscount = false;
+        }
         let are_inserts = |change: &Change<'_>, next: &Change<'_>| {
             [change.operation, next.operation] == [Operation::Insert; 2]
                 && change.layout.serial == next.layout.serial
@@ -137,15 +146,27 @@ impl PostgresWriter {
                     table.many(connection, Verb::Insert, &Rows::new(rows.concat(), count)).await?;
                 }
                 Operation::Update if before.is_none() => {
-                    table.one(connection, Verb::Update, before, after)?
+                    table.one(connection, Verb::Update, !is_long, before, after)?
                 }
-                Operation::Update => table.one(connection, Verb::Replace, before, after)?,
-                Operation::Delete => table.one(connection, Verb::Delete, before, None)?,
+                Operation::Update => table.one(connection, Verb::Replace, !is_long, before, after)?,
+                Operation::Delete => table.one(connection, Verb::Delete, !is_long, before, None)?,
                 Operation::Truncate | Operation::Define => {
                     return Err(Error::internal("DDL among ordered changes"));
                 }
             }
             connection.flush_if_full().await?;
+        }
+        if is_long {
+            self.connection.finish().await?;
+            if self.connection.has_miscount {
+                self.concern(None);
+                return Err(Error::new(
+                    Kind::Conflict,
+                    "row-not-found",
+                    "an update or delete did not find exactly one row",
+                    "restore the row in the target, or reload the table",
+                ));
+            }
         }
         Ok(())
     }
@@ -215,6 +236,12 @@ impl Writer for PostgresWriter {
         let is_nested = !self.connection.is_idle();
         self.subjects.clear();
         match self.run(steps, commit, is_nested).await.map_err(|error| self.attribute(error)) {
+            Err(fault)
+                if fault.problem.code == "statement-refused"
+                    && steps.iter().any(|step| matches!(step, Step::Ddl(_))) =>
+            {
+                Err(self.undo(Error { kind: Kind::Table, ..fault }, is_nested).await?)
+            }
             Err(fault) if fault.kind.is_refusal() => Err(self.undo(fault, is_nested).await?),
             outcome => outcome,
         }

@@ -50,6 +50,8 @@ pub struct Connection {
     prepared: HashMap<String, String>,
     queued: usize,
     completed: usize,
+    /// A plain UPDATE or DELETE has changed some other number of rows than one.
+    pub has_miscount: bool,
     /// The transaction status, or `None` while replies are due.
     status: Option<u8>,
 }
@@ -69,6 +71,7 @@ impl Connection {
             prepared: HashMap::default(),
             queued: 0,
             completed: 0,
+            has_miscount: false,
             status: None,
         }
     }
@@ -270,7 +273,12 @@ impl Connection {
         loop {
             match self.next().await? {
                 b'D' => return Ok(true),
-                b'C' => self.completed += 1,
+                b'C' => {
+                    self.completed += 1;
+                    let tag = self.body();
+                    self.has_miscount |=
+                        (tag.starts_with(b"UPDATE") || tag.starts_with(b"DELETE")) && !tag.ends_with(b" 1\0");
+                }
                 b'E' => return Err(self.recover().await),
                 b'Z' => {
                     self.status = self.body().first().copied();
