@@ -132,6 +132,10 @@ impl Changes {
         Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
 
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
     /// The count of changes.
     pub fn len(&self) -> usize {
         self.entries.len()

@@ -144,6 +144,10 @@ impl Batcher {
             read_at: take(&mut self.read_at).unwrap_or_else(SystemTime::now),
             changes: std::mem::replace(&mut self.changes, rest),
         };
+        if self.backlog {
+            // The next is likely to be as large, and growing to that would copy it several times.
+            self.changes.reserve(batch.changes.weight().min(self.settings.batch.memory.bytes()));
+        }
         self.is_urgent &= self.is_in_pieces;
         (self.whole_since, self.taken_at) = (None, Instant::now());
         batch
