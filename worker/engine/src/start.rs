@@ -169,7 +169,10 @@ impl Starter {
         let start_from = spec.changes.start_from.as_ref().filter(|_| planned.resume_position().is_none());
         let was_following = planned.resume_position().is_some();
         updates.iter().cloned().for_each(|update| planned.apply(update));
-        let captured = planned.tables.values().filter(|table| table.phase.is_captured());
+        let captured = planned
+            .tables
+            .values()
+            .filter(|table| table.phase.is_captured() || table.phase == TablePhase::Loaded);
         let tables: Vec<_> = captured.map(|table| Table::clone(&table.definition)).collect();
         let loading: Vec<_> = planned
             .tables

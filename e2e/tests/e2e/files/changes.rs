@@ -227,3 +227,30 @@ async fn a_wider_declaration_is_followed_and_another_needs_a_reload() -> Result<
     assert_eq!(scene.reload("retyped").run().await?, ["1|dog|4.0", "2|cat|7.0"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn no_change_is_passed_over_or_misread_for_its_header() -> Result<()> {
+    let cases = [
+        (json!({"operation": 1}), "D,1\nop,id,name\nI,2,cat\n", "look like data"),
+        (json!({"operation": null}), "id,name,Op\n1,dog,D\n", "headerColumns.operation"),
+        (json!({"operation": "op", "unchanged": "kept"}), "op,id,name,same\nU,1,,x\n", "column kept"),
+    ];
+    for (header, content, words) in cases {
+        let mut scene = Scene::pets("1,dog\n")?;
+        scene.set(json!({"changes": {"headerColumns": header}})).drop.write("changes/1.csv", content)?;
+        scene.fault("bad-record", &[words]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_file_that_is_listed_for_two_tables_is_refused() -> Result<()> {
+    let mut scene = with_toys(Scene::pets("")?);
+    let references = json!({"pattern": "list.txt", "tablePrefixed": true});
+    scene.set(
+        json!({"changes": {"files": null, "referenceFiles": references, "headerColumns": {"table": null}}}),
+    );
+    scene.drop.write("changes/1.csv", "I,1,dog\n")?;
+    scene.drop.write("list.txt", "pets,changes/1.csv\ntoys,changes/1.csv\n")?;
+    scene.fault("bad-record", &["list.txt, line 2", "another table"]).await.map(drop)
+}

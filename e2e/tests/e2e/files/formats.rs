@@ -107,7 +107,9 @@ async fn files_as_people_save_them_give_the_same_rows() -> Result<()> {
 #[tokio::test]
 async fn a_bad_or_ambiguous_record_gives_its_place_and_the_remedy() -> Result<()> {
     let unclosed = format!("1,\"dog,2026-01-01\n{}", "2,cat,2026-01-01\n".repeat(100_000));
-    let cases: [(&[u8], &[&str]); 8] = [
+    let cases: [(&[u8], &[&str]); 10] = [
+        (b"1,,\nid,name,born\n2,cat,\n", &["line 2", "look like data"]),
+        (b"id;name;born\n1.000;dog;\n", &["line 2, column id", "values.decimalSeparator"]),
         (b"1,dog,03/04/2026\n", &["pets.csv, line 1, column born", "values.dateOrder"]),
         (b"\"1,234\",dog,\n", &["line 1, column id", "values.decimalSeparator"]),
         (b"1,dog,\n2,Zo\xEB,\n", &["line 2", "format.csv.encoding"]),
@@ -229,4 +231,29 @@ async fn corpus_of_public_csv_cases_is_read_as_published() -> Result<()> {
     }
     assert_eq!(cases, 20);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_point_in_a_file_with_semicolons_needs_the_users_word() -> Result<()> {
+    let mut scene =
+        loading("pets.csv", "id:int64 weight:float64", json!({"csv": {}}), b"id;weight\n1;1.234\n")?;
+    scene.fault("bad-record", &["column weight", "values.decimalSeparator"]).await?;
+    assert_eq!(scene.set(json!({"values": {"decimalSeparator": "Comma"}})).run().await?, ["1|1234.0"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_header_that_contradicts_the_positions_is_refused() -> Result<()> {
+    let list = "id:int64 name:string kind:string home:string";
+    let scene = loading(
+        "pets.csv",
+        list,
+        json!({"csv": {"headerRows": 1}}),
+        b"no,sort,name,place\n1,dog,rex,yard\n",
+    )?;
+    scene.fault("bad-record", &["line 1, column name", "elsewhere"]).await?;
+    let changes = json!({"files": "changes/*", "headerColumns": {"operation": 1}});
+    let scene = Scene::new(json!({"tables": [table("pets", list, None)], "changes": changes}))?;
+    scene.drop.write("changes/1.csv", "op,no,sort,name,place\nI,1,dog,rex,yard\n")?;
+    scene.fault("bad-record", &["no field of this name"]).await.map(drop)
 }

@@ -30,8 +30,10 @@ async fn a_nightly_drop_replaces_the_rows_and_earlier_changes() -> Result<()> {
     scene.copy.until(PETS, &["1|fox", "3|owl", "4|eel"]).await?;
     worker.stop().await?;
 
-    scene.drop.write("pets.csv", "")?;
-    scene.fault("empty-load-file", &["pets.csv"]).await?;
+    for nothing in ["", "\u{feff}", "\r\n"] {
+        scene.drop.write("pets.csv", nothing)?;
+        scene.fault("empty-load-file", &["pets.csv"]).await?;
+    }
     // Changes that come while a bad drop is being mended are not taken for part of it.
     scene.drop.write("pets.csv", "five,ant\n")?;
     scene.drop.write("changes/3.csv", "I,6,bee\n")?;
@@ -90,6 +92,7 @@ async fn a_change_file_that_is_removed_during_the_load_is_a_gap() -> Result<()> 
     std::fs::remove_file(scene.drop.path().join("changes/1.csv"))?;
     scene.drop.write("pets.csv", "1,dog\n")?;
     scene.fault("file-gone", &["changes/1.csv", "spec.reloads"]).await?;
+    scene.drop.write("pets.csv", "1,dog\n")?;
     assert_eq!(scene.reload("without").run().await?, ["1|dog"]);
     scene.drop.write("changes/1.csv", "I,3,owl\n")?;
     assert_eq!(scene.run().await?, ["1|dog", "3|owl"]);
@@ -102,5 +105,31 @@ async fn rows_above_a_value_that_spells_the_only_column_are_not_taken_for_a_titl
     scene.drop.write("pets.csv", "a\nid\nz\n")?;
     scene.fault("bad-record", &["line 2", "headerRows"]).await?;
     assert_eq!(scene.set(json!({"format": {"csv": {"headerRows": 0}}})).run().await?, ["a", "id", "z"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reload_does_not_undo_the_changes_of_a_removed_file() -> Result<()> {
+    let mut scene = Scene::pets("1,dog\n")?;
+    scene.drop.write("changes/1.csv", "U,1,wolf\n")?;
+    scene.drop.write("changes/~$1.csv", "held by a spreadsheet")?;
+    scene.run().await?;
+    std::fs::remove_file(scene.drop.path().join("changes/1.csv"))?;
+    scene.reload("first").fault("file-gone", &["changes/1.csv", "undo"]).await?;
+    assert_eq!(scene.copy.lines(PETS)?, ["1|wolf"]);
+    scene.drop.write("pets.csv", "1,wolf\n2,cat\n")?;
+    assert_eq!(scene.run().await?, ["1|wolf", "2|cat"]);
+    assert_eq!(scene.reload("second").run().await?, ["1|wolf", "2|cat"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_task_that_only_loads_notices_a_new_load_file() -> Result<()> {
+    let mut scene = Scene::pets("1,dog\n")?;
+    scene.project.edit_task(json!({"changes": {"enabled": false}}));
+    scene.run().await?;
+    scene.drop.write("pets-2.csv", "2,cat\n")?;
+    scene.fault("late-load-file", &["pets-2.csv"]).await?;
+    assert_eq!(scene.set(json!({"onNewLoadFile": "Reload"})).run().await?, ["1|dog", "2|cat"]);
     Ok(())
 }

@@ -259,5 +259,8 @@ async fn a_folder_with_files_or_a_value_that_would_change_is_refused() -> Result
     merge(&mut scene.project.target, json!({"file": {"format": {"csv": {"encoding": 1250}}}}));
     scene.project.catch_up().await?;
     assert_eq!(std::fs::read(&output.files("pets")?[0])?, b"id,name\n1,\"\xA3\xF3d\x9F\"\n");
-    scene.project.edit_task(json!({"identity": "another"})).expect_fault("target-not-empty").await.map(drop)
+    scene.project.edit_task(json!({"identity": "another"})).expect_fault("target-not-empty").await?;
+    scene.project.edit_task(json!({"fullLoad": {"enabled": false}})).expect_fault("target-not-empty").await?;
+    let keep = json!({"fullLoad": {"enabled": true, "ifTableExists": "Keep"}});
+    scene.project.edit_task(keep).expect_fault("wrong-settings").await.map(drop)
 }

@@ -241,9 +241,9 @@ async fn fault_43_a_frozen_worker_is_fenced_and_holds_no_lock() -> Result<()> {
 #[tokio::test]
 async fn a_worker_frozen_in_copy_is_ended_by_its_successor() -> Result<()> {
     let mut pair =
-        Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 1000)")
+        Pair::new("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, 300), repeat('x', 100000)")
             .await?;
-    let stale = pair.project.edit_task(json!({"fullLoad": {"rowsPerSecond": 1}})).start()?;
+    let stale = pair.project.edit_task(json!({"fullLoad": {"rowsPerSecond": 10}})).start()?;
     pair.target.until("SELECT count(*) > 0 FROM pg_stat_progress_copy WHERE command = 'COPY FROM'").await?;
     stale.signal("STOP").await?;
     pair.project.edit_task(json!({"fullLoad": null}));

@@ -81,6 +81,14 @@ impl DeclaredTable {
             .map(|(column, _)| column.name.as_str())
     }
 
+    /// A column that the file names in another field than its position, counted from `start`, gives it.
+    pub fn misplaced(&self, names: &FieldNames, start: usize) -> Option<&str> {
+        let fields = self.find_fields(names).ok()?;
+        let column =
+            fields.iter().zip(start..).position(|(field, own)| field.is_some_and(|field| field != own))?;
+        Some(&self.table().columns[column].name)
+    }
+
     /// For each column, the field that has its name.
     pub fn find_fields(&self, names: &FieldNames) -> Result<Vec<Option<usize>>, Flaw> {
         let columns = &self.table().columns;

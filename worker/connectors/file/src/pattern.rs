@@ -66,7 +66,9 @@ impl<'a> Listing<'a> {
 
     pub fn matching(&mut self, pattern: &Pattern) -> Result<impl Iterator<Item = &FileInfo>> {
         let files = self.folder(&pattern.folder, pattern.depth)?;
-        Ok(files.iter().filter(|file| pattern.matcher.is_match(&file.path)))
+        // Excel keeps one beside a file that is open.
+        let is_lock = |path: &str| path.starts_with("~$") || path.contains("/~$");
+        Ok(files.iter().filter(move |file| pattern.matcher.is_match(&file.path) && !is_lock(&file.path)))
     }
 
     pub fn in_name_order(&mut self, pattern: &Pattern) -> Result<Vec<FileInfo>> {

@@ -199,9 +199,12 @@ impl Surveyor<'_> {
         let fits = inspection.refusal.map_or(Ok(()), |error| Err(*error.problem));
         match (inspection.occupancy, self.spec.full_load.if_table_exists) {
             (Occupancy::Absent, _) => fits.map(|()| (vec![], Destination::Created)),
-            (_, IfTableExists::Keep) if self.target.abilities().log.is_some() => {
-                fits.map(|()| (vec![], Destination::Created))
-            }
+            // A second task's files would take the names of the first one's.
+            (Occupancy::Populated, _) if self.target.abilities().log.is_some() => Err(Problem::new(
+                TARGET_NOT_EMPTY,
+                format!("the target already has files of table {name}"),
+                "move them away, choose another location, or leave the table out with spec.tables.exclude",
+            )),
             _ if !is_loaded => fits.map(|()| (vec![], Destination::Existing)),
             (_, IfTableExists::DropAndCreate) => {
                 Ok((vec![Ddl::DropTable(layout.clone())], Destination::Created))

@@ -86,8 +86,7 @@ impl Surveyor<'_> {
             .flatten()
             .chain([errors.delete_conflict, errors.data_error, errors.table_error])
             .any(|action| action == ErrorAction::Log);
-        let replaces =
-            !matches!(spec.full_load.if_table_exists, IfTableExists::RequireEmpty | IfTableExists::Keep);
+        let replaces = spec.full_load.if_table_exists != IfTableExists::RequireEmpty;
         let for_tables = [
             (logs, "Log in spec.onError"),
             (spec.changes.lanes > 1, "spec.changes.lanes"),

@@ -137,10 +137,12 @@ impl Rig {
 
     /// Hashes rows in their stored form, which is several times quicker than comparing texts.
     async fn verify(&self) -> Result<()> {
-        for table in self.source.tables().await? {
-            let digest = format!("SELECT count(*), sum(hash_record_extended(t, 0)) FROM {table} t");
+        for tables in self.source.tables().await?.chunks(200) {
+            let digest =
+                |table| format!("(SELECT (count(*), sum(hash_record_extended(t, 0)))::text FROM {table} t)");
+            let digest = format!("SELECT {}", tables.iter().map(digest).collect::<Vec<_>>().join(", "));
             let (ours, theirs) = tokio::try_join!(self.source.text(&digest), self.target.text(&digest))?;
-            ensure!(ours == theirs, "{table} differs");
+            ensure!(ours == theirs, "one of {tables:?} differs");
         }
         Ok(())
     }

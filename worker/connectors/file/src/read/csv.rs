@@ -33,6 +33,10 @@ impl CsvReader {
         &self.text.path
     }
 
+    pub fn field_delimiter(&self) -> &[u8] {
+        &self.splitter.field
+    }
+
     pub fn set_field_delimiter(&mut self, delimiter: &str) {
         self.splitter.field = delimiter.into();
     }

@@ -17,6 +17,8 @@ pub enum Verdict {
     Header,
     /// It spells so many of the columns that it cannot be taken for data, but lacks this one.
     Lacks(String),
+    /// It reads as a record, so it is no title however few of its fields are filled.
+    Record,
     Data,
 }
 
@@ -73,8 +75,8 @@ fn find(
         reader.set_field_delimiter(delimiter);
         let mut rows = reader.preview(ignored_rows + TITLE_ROWS_MAX + 1);
         for (index, row) in rows.iter().enumerate() {
-            let is_below_titles =
-                || rows[..index].iter().skip(ignored_rows).all(|above| is_title(above, row));
+            let is_its_title = |above| is_title(above, row) && !matches!(judge(above), Verdict::Record);
+            let is_below_titles = || rows[..index].iter().skip(ignored_rows).all(is_its_title);
             let flaw = match judge(row) {
                 Verdict::Header if is_below_titles() => return Ok(Some((index, rows.swap_remove(index)))),
                 Verdict::Header => Flaw::new(

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     catalog::{FieldNames, fold},
+    format::Format,
     read::{
         Next, Reader,
         header::{self, Verdict},
@@ -76,13 +77,13 @@ impl<'a> ChangeReader<'a> {
             header::pass(csv, dialect, denied, |row| judge(settings, changes, usual_table, row))?;
         }
         Ok(Self {
+            spelling: settings.spelling_in(&reader),
             settings,
             changes,
             path: &file.path,
             is_whole,
             reader,
             record: Record::default(),
-            spelling: settings.spelling.clone(),
             header: changes.header.filter_map(Locator::index),
             names_bound: 0,
             bindings: foldhash::HashMap::default(),
@@ -175,15 +176,39 @@ impl<'a> ChangeReader<'a> {
             (self.header, self.names_bound) =
                 (locate(&self.changes.header, names.iter().map(String::as_str)), names.len());
             self.bindings.clear();
+            self.refuse_unread_operation(names)?;
         }
-        // Without this, a misspelt name would turn every delete into an insert.
-        match &self.changes.header.operation {
-            Some(Locator::Name(name)) if self.header.operation.is_none() && !self.record.is_empty_row() => {
-                Err(Flaw::new(
-                    "the file has no field of this name",
-                    "correct changes.headerColumns.operation",
-                )
-                .in_column(name))
+        // Without this, a misspelt name would turn every delete into an insert, or lose a column's meaning.
+        let (wanted, found) = (&self.changes.header, &self.header);
+        let may_lack = matches!(self.settings.folder.format, Format::JsonLines { .. });
+        let mut named = [
+            (&wanted.operation, found.operation),
+            (&wanted.table, found.table),
+            (&wanted.timestamp, found.timestamp),
+            (&wanted.user, found.user),
+            (&wanted.unchanged, found.unchanged),
+        ]
+        .into_iter()
+        .take(if may_lack { 1 } else { usize::MAX });
+        match named.find(|(wanted, found)| wanted.is_some() && found.is_none()) {
+            Some((Some(Locator::Name(name)), _)) if !self.record.is_empty_row() => {
+                Err(Flaw::new("the file has no field of this name", "correct changes.headerColumns")
+                    .in_column(name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Left out like any other undeclared field, it would turn deletes into inserts.
+    fn refuse_unread_operation(&self, names: &[String]) -> Result<(), Flaw> {
+        let is_declared = |name: &str| {
+            let mut columns = self.settings.catalog.tables.iter().flat_map(|table| &table.table().columns);
+            columns.any(|column| fold(&column.name) == fold(name))
+        };
+        match names.iter().find(|name| labels_operation(name) && !is_declared(name)) {
+            Some(name) if self.changes.header.operation.is_none() => {
+                let remedy = "name it in changes.headerColumns.operation, or declare it as a column";
+                Err(Flaw::new("this field seems to hold each record's operation", remedy).in_column(name))
             }
             _ => Ok(()),
         }
@@ -319,7 +344,10 @@ impl<'a> ChangeReader<'a> {
             && match header::judge(declared, &names) {
                 Verdict::Header => false,
                 Verdict::Lacks(_) => self.settings.catalog.tables.iter().any(is_spelt),
-                Verdict::Data => true,
+                Verdict::Data | Verdict::Record => {
+                    declared.misplaced(&names, self.changes.data_start).is_none()
+                        || self.settings.catalog.tables.iter().any(is_spelt)
+                }
             };
         if goes_by_position {
             Ok(by_position)
@@ -332,6 +360,10 @@ impl<'a> ChangeReader<'a> {
 fn operation(word: &str) -> Option<Option<Operation>> {
     let spells = |name: &str| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..1]);
     OPERATIONS.iter().find(|(name, _)| spells(name)).map(|(_, operation)| *operation)
+}
+
+fn labels_operation(name: &str) -> bool {
+    ["op", "operation"].contains(&fold(name).as_str())
 }
 
 fn locate<'n>(header: &Header<Locator>, names: impl Iterator<Item = &'n str> + Clone) -> Header<usize> {
@@ -359,11 +391,10 @@ fn judge(settings: &Settings, changes: &ChangeSettings, usual_table: Option<usiz
     let header = locate(&changes.header, row.texts());
     let word = header.operation.and_then(|field| row.word(field));
     if word.is_some_and(|word| operation(word).is_some()) {
-        return Verdict::Data;
+        return Verdict::Record;
     }
     let is_labelled = word.is_some_and(|word| {
-        matches!(changes.header.operation, Some(Locator::Name(_)))
-            || ["op", "operation"].contains(&fold(word).as_str())
+        matches!(changes.header.operation, Some(Locator::Name(_))) || labels_operation(word)
     });
     let names = data_names(changes, &header, row.texts());
     match usual_table {

@@ -102,13 +102,22 @@ impl Discovery {
         found: &mut Found,
     ) -> Result<()> {
         files.sort_by(|a, b| compare_names(&a.path, &b.path));
-        let (mut known, mut seen) = (std::mem::take(&mut self.references), foldhash::HashSet::default());
+        let (mut known, mut seen) = (std::mem::take(&mut self.references), foldhash::HashMap::default());
         for file in files {
             let references = match known.remove(&file.path).filter(|known| known.version == file.version()) {
                 Some(unchanged) => unchanged,
                 None => references::read(&session.settings, form, &file, is_whole)?,
             };
-            for listed in references.listed.iter().filter(|listed| seen.insert(listed.path.clone())) {
+            for listed in &references.listed {
+                match seen.insert(listed.path.clone(), listed.table.clone()) {
+                    None => {}
+                    Some(table) if table == listed.table => continue,
+                    Some(_) => {
+                        let cause = format!("the file {} is already listed for another table", listed.path);
+                        return Err(Flaw::new(cause, "give each table a file of its own")
+                            .at(&file.path, listed.place));
+                    }
+                }
                 let (change_file, ledger) = (listing.find(&listed.path)?, session.progress.ledger());
                 match change_file {
                     Some(change_file) if !has_news(&ledger, change_file) => {}

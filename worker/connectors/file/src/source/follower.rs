@@ -23,9 +23,6 @@ use super::{
 };
 use crate::{pattern::Listing, read::Next};
 
-/// How long a new load file on a disk must stay the same before a reload takes it for whole.
-const SETTLING: Duration = Duration::from_secs(2);
-
 /// What capture shares with the source's other calls.
 pub struct Progress {
     ledger: Mutex<Ledger>,
@@ -161,14 +158,7 @@ impl Follower {
             let files = load::files(table, listing)?;
             let Some(stray) = pin.stray(store, &files)? else { continue };
             if !settings.reloads_on_new_file && load.due.is_none() {
-                let message = format!(
-                    "the load file {} is new or has changed since table {} was loaded",
-                    stray.path,
-                    table.id()
-                );
-                let remedy =
-                    "undo that, reload the table with spec.reloads, or set file.onNewLoadFile to Reload";
-                return Err(Error::setup("late-load-file", message, remedy));
+                return Err(load::late_file(table, stray));
             }
             let version = files.iter().fold(0, |all: u64, file| all.rotate_left(1) ^ file.version());
             let since = self
@@ -176,7 +166,8 @@ impl Follower {
                 .filter(|(seen, _)| *seen == version)
                 .map_or_else(Instant::now, |(_, since)| since);
             self.settling = Some((version, since));
-            let is_settled = since.elapsed() >= SETTLING || store.is_object_store() || session.is_one_off;
+            let is_settled =
+                since.elapsed() >= load::SETTLING || store.is_object_store() || session.is_one_off;
             return if is_settled { Err(load::files_changed(table)) } else { Ok(false) };
         }
         Ok(true)

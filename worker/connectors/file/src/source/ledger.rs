@@ -143,6 +143,17 @@ impl Ledger {
         first.map_or(self.end(), |(number, stretch)| position(number, stretch.start))
     }
 
+    /// The file of each stretch after the position that has changes of the table and can no longer be read.
+    pub fn removed(&self, table: &str, after: Position, listing: &mut Listing<'_>) -> Result<Vec<&str>> {
+        let mut paths = Vec::new();
+        for (_, stretch) in self.after(after).filter(|(_, stretch)| stretch.tables.contains(table)) {
+            if stretch.is_forgotten || listing.find(&stretch.path)?.is_none() {
+                paths.push(stretch.path.as_str());
+            }
+        }
+        Ok(paths)
+    }
+
     /// A load is followed by the change files that are there, as at a task's first start. One that
     /// is removed while a table still waits for it is a gap instead.
     pub fn forget_removed(

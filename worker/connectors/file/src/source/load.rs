@@ -3,14 +3,18 @@
 //! The files are pinned, and the pin is stored, before their load begins. A file that arrives at
 //! any later moment, a crash included, is therefore seen not to have been loaded.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tailrace_location::{FileInfo, Store};
 use tailrace_model::{
-    Division, Error, Extras, Kind, Layout, Note, Notes, Part, Position, Result, Rows, Selection, Snapshot,
-    Split, Table, TableId, queue::Sender,
+    DataType, Division, Error, Extras, Kind, Layout, Note, Part, Position, Preparation, Result, Rows,
+    Selection, Snapshot, Split, TableId, queue::Sender,
 };
 
 use super::{
@@ -22,13 +26,18 @@ use crate::{
     blocking,
     catalog::{DeclaredTable, FieldNames},
     pattern::Listing,
-    read::{Next, Reader, header},
+    read::{
+        Next, Reader,
+        header::{self, Verdict},
+    },
     record::{Flaw, Record},
 };
 
 const BATCH_BYTES: usize = 256 << 10;
 /// Small files share a part, since each part costs the target a transaction.
 const PART_BYTES: u64 = 4 << 20;
+/// How long a new load file on a disk must stay the same before a reload takes it for whole.
+pub const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn files(table: &DeclaredTable, listing: &mut Listing<'_>) -> Result<Vec<FileInfo>> {
     table.load_files.as_ref().map_or(Ok(Vec::new()), |pattern| listing.in_name_order(pattern))
@@ -44,11 +53,43 @@ pub fn require_files(table: &DeclaredTable, files: &[FileInfo]) -> Result<()> {
     ))
 }
 
+pub fn late_file(table: &DeclaredTable, file: &FileInfo) -> Error {
+    let message =
+        format!("the load file {} is new or has changed since table {} was loaded", file.path, table.id());
+    let remedy = "undo that, reload the table with spec.reloads, or set file.onNewLoadFile to Reload";
+    Error::setup("late-load-file", message, remedy)
+}
+
 /// A failed export leaves such a file, which must not empty a table unasked.
-fn refuse_empty(files: &[FileInfo]) -> Result<()> {
-    let Some(empty) = files.iter().find(|file| file.size == 0) else { return Ok(()) };
+fn refuse_empty(settings: &Settings, table: &DeclaredTable, file: &FileInfo) -> Result<()> {
+    if file.size > 0 {
+        let (mut reader, mut record) = (open(settings, table, file)?, Record::default());
+        while reader.next(&mut record)? == Next::Record {
+            if !record.is_empty_row() {
+                return Ok(());
+            }
+        }
+        if reader.names().is_some_and(|names| !names.is_empty()) {
+            return Ok(());
+        }
+    }
     let remedy = "replace it, give it a header row if it is meant to have no rows, or use spec.reloads";
-    Err(Error::data("empty-load-file", format!("the load file {} is empty", empty.path), remedy))
+    Err(Error::data("empty-load-file", format!("the load file {} is empty", file.path), remedy))
+}
+
+fn is_fresh(file: &FileInfo) -> bool {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    now.abs_diff(Duration::from_nanos(file.modified.try_into().unwrap_or(0))) < SETTLING
+}
+
+fn rolls_back(table: &DeclaredTable, removed: &str) -> Error {
+    let message = format!(
+        "a reload would undo changes to table {}: file {removed} has gone, and the load files are as they were",
+        table.id()
+    );
+    let remedy = "put the change files back, supply new load files, or remove the reload; \
+                  to go without those changes, touch a load file";
+    Error::setup("file-gone", message, remedy)
 }
 
 /// A stored note.
@@ -58,9 +99,17 @@ pub struct Pin {
     pub covers: Position,
     /// Each file's version and fingerprint.
     files: BTreeMap<String, (u64, u64)>,
+    /// How many stretches of the table's changes had been removed by then, and were done without.
+    removed: usize,
 }
 
 impl Pin {
+    fn is_of(&self, files: &[FileInfo]) -> bool {
+        let is_pinned =
+            |file: &FileInfo| self.files.get(&file.path).is_some_and(|pinned| pinned.0 == file.version());
+        files.len() == self.files.len() && files.iter().all(is_pinned)
+    }
+
     fn set_files(&mut self, store: &dyn Store, files: &[FileInfo]) -> Result<()> {
         let known = std::mem::take(&mut self.files);
         for file in files {
@@ -107,10 +156,10 @@ impl Loads {
         settings: &Settings,
         listing: &mut Listing<'_>,
         ledger: &Ledger,
-        captured: &[Table],
-        loading: &[TableId],
-        stored: &Notes,
+        preparation: &Preparation<'_>,
     ) -> Result<(Self, Vec<Note>)> {
+        let &Preparation { tables: captured, loading, notes: stored, begins_a_load, is_one_off, .. } =
+            preparation;
         let (store, catalog) = (&*settings.folder.store, &settings.catalog);
         let mut loads = Self { tables: catalog.tables.iter().map(|_| None).collect(), reloads: Vec::new() };
         let mut notes = Vec::new();
@@ -121,17 +170,28 @@ impl Loads {
             let files = files(table, listing)?;
             files.iter().try_for_each(|file| settings.refuse_double_role(&file.path))?;
             let mut is_due = loading.contains(&table.table().id);
+            let was_pinned = stored.contains_key(&key);
             if !is_due
-                && stored.contains_key(&key)
-                && settings.reloads_on_new_file
-                && pin.stray(store, &files)?.is_some()
+                && was_pinned
+                && let Some(stray) = pin.stray(store, &files)?
             {
-                refuse_empty(&files)?;
+                if !settings.reloads_on_new_file {
+                    return Err(late_file(table, stray));
+                }
+                if !is_one_off && !store.is_object_store() && files.iter().any(is_fresh) {
+                    return Err(files_changed(table));
+                }
+                files.iter().try_for_each(|file| refuse_empty(settings, table, file))?;
                 loads.reloads.push(table.table().id.clone());
                 (is_due, pin.covers) = (true, ledger.end());
             }
             // A table that only takes changes has passed over the load files that are there now.
-            if is_due || !stored.contains_key(&key) {
+            if is_due || !was_pinned {
+                let removed = ledger.removed(table.id(), pin.covers, listing)?;
+                if begins_a_load && was_pinned && removed.len() > pin.removed && pin.is_of(&files) {
+                    return Err(rolls_back(table, removed[pin.removed]));
+                }
+                pin.removed = removed.len();
                 pin.set_files(store, &files)?;
                 notes.push(ledger::note(key, &pin)?);
             }
@@ -253,17 +313,44 @@ impl Snapshot for LoadSnapshot {
 fn open(settings: &Settings, table: &DeclaredTable, file: &FileInfo) -> Result<Reader> {
     let mut reader = settings.folder.open(file, true)?;
     if let (Reader::Csv(csv), Some(dialect)) = (&mut reader, settings.folder.format.dialect()) {
-        let judge = |row: &Record| header::judge(table, &FieldNames::new(row.texts().enumerate()));
+        let names = |row: &Record| FieldNames::new(row.texts().enumerate());
+        let judge = |row: &Record| match header::judge(table, &names(row)) {
+            Verdict::Data if is_record(settings, table, row) => Verdict::Record,
+            verdict => verdict,
+        };
+        let ignored = csv.preview(dialect.header_rows.unwrap_or(0));
         header::pass(csv, dialect, dialect.header_rows, judge)?;
+        for row in ignored
+            .iter()
+            .filter(|row| csv.names.is_none() && row.fields.len() == table.table().columns.len())
+        {
+            if let Some(column) = table.misplaced(&names(row), 0) {
+                let cause =
+                    "the header row has this column elsewhere than the table, and does not name them all";
+                let remedy = "declare the columns in the file's order, or under the file's names";
+                return Err(Flaw::new(cause, remedy).in_column(column).at(&file.path, row.place));
+            }
+        }
         csv.footer_rows = dialect.footer_rows;
     }
     Ok(reader)
 }
 
+/// Any title would pass for text, so only a value of another type shows a record.
+fn is_record(settings: &Settings, table: &DeclaredTable, row: &Record) -> bool {
+    let (binding, spelling) = (&Binding::by_position(table, 0), &mut settings.spelling.clone());
+    let mut packer = Packer { table, binding, format: &settings.folder.format, spelling };
+    let mut columns = table.table().columns.iter().enumerate();
+    packer.pack(row, Image::Whole, &[], &mut Vec::new()).is_ok()
+        && columns.any(|(field, column)| {
+            !matches!(column.data_type, DataType::String(_)) && row.word(field).is_some()
+        })
+}
+
 fn read_file(settings: &Settings, table: &DeclaredTable, file: &FileInfo, rows: &Sender<Rows>) -> Result<()> {
     let (mut reader, mut record) = (open(settings, table, file)?, Record::default());
     let (mut binding, mut names_bound) = (Binding::by_position(table, 0), None);
-    let (mut spelling, mut batch, mut count) = (settings.spelling.clone(), Vec::new(), 0);
+    let (mut spelling, mut batch, mut count) = (settings.spelling_in(&reader), Vec::new(), 0);
     while reader.next(&mut record)? == Next::Record {
         let locate = |flaw: Flaw| flaw.at(&file.path, record.place);
         if let Some(names) = reader.names().filter(|names| names_bound != Some(names.len())) {

@@ -96,8 +96,7 @@ impl Source for FileSource {
     }
 
     async fn prepare(&self, preparation: Preparation<'_>) -> Result<Prepared> {
-        let Preparation { tables, loading, begins_a_load, notes, resume, is_one_off, start_from, .. } =
-            preparation;
+        let Preparation { begins_a_load, notes, resume, is_one_off, start_from, .. } = preparation;
         if start_from.is_some() {
             let message = "files have no log to start within, so spec.changes.startFrom cannot be used";
             return Err(Error::setup(
@@ -111,8 +110,7 @@ impl Source for FileSource {
             // A volume that is not mounted would otherwise look like one whose files were removed.
             settings.folder.store.check()?;
             let mut listing = Listing::new(&*settings.folder.store);
-            let (mut loads, mut notes) =
-                Loads::pin(&settings, &mut listing, &ledger, tables, loading, notes)?;
+            let (mut loads, mut notes) = Loads::pin(&settings, &mut listing, &ledger, &preparation)?;
             if begins_a_load {
                 notes.extend(ledger.forget_removed(&mut listing, resume)?);
             }

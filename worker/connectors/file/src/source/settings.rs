@@ -11,7 +11,7 @@ use crate::{
     catalog::Catalog,
     format::{Format, bad_setting},
     pattern::{Listing, Pattern},
-    read::Folder,
+    read::{Folder, Reader},
     spelling::Spelling,
 };
 
@@ -73,6 +73,13 @@ impl<T> Header<T> {
 }
 
 impl Settings {
+    /// Semicolons part the fields where the comma is the decimal separator.
+    pub(super) fn spelling_in(&self, reader: &Reader) -> Spelling {
+        let mut spelling = self.spelling.clone();
+        spelling.has_decimal_comma = matches!(reader, Reader::Csv(csv) if csv.field_delimiter() == b";");
+        spelling
+    }
+
     pub fn new(files: &Files, store: Arc<dyn Store>) -> Result<Self> {
         let usual_poll = if store.is_object_store() { POLL_IN_OBJECT_STORE } else { POLL_ON_DISK };
         let poll_interval = files.changes.as_ref().and_then(|changes| changes.poll_interval);

@@ -70,7 +70,7 @@ pub struct Spelling {
     decimal_separator: Option<DecimalSeparator>,
     date_order: Option<DateOrder>,
     time_zone: Option<TimeZone>,
-    has_decimal_comma: bool,
+    pub has_decimal_comma: bool,
     /// The file has a number like 1.234.
     has_doubtful_point: bool,
     digits: String,
