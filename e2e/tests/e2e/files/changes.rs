@@ -116,6 +116,7 @@ async fn a_record_that_the_target_refuses_is_found_among_many() -> Result<()> {
     let worker = scene.project.start()?;
     scene.copy.until("SELECT count(*) FROM pets", &["2500"]).await?;
     worker.logged("wrong-row-count").await?;
+    worker.logged("(at changes/1.csv:2501)").await?;
     scene.drop.write("changes/1.csv", inserts(0..3000))?;
     scene.copy.until("SELECT count(*) FROM pets", &["3000"]).await
 }
@@ -133,6 +134,9 @@ async fn an_applied_file_may_grow_or_go_but_not_change_or_be_renamed() -> Result
     fs::rename(path("1.csv"), path("1.done"))?;
     scene.fault("file-renamed", &["changes/1.done"]).await?;
     fs::remove_file(path("1.done"))?;
+    scene.drop.write("changes/1.csv.gz", super::formats::gzip("I,1,dog\nI,2,cat\n")?)?;
+    scene.fault("file-renamed", &["changes/1.csv.gz"]).await?;
+    fs::remove_file(path("1.csv.gz"))?;
     scene.drop.write("changes/2.csv", "D,1\nbad\n")?;
     scene.fault("bad-record", &["line 2"]).await?;
     fs::remove_file(path("2.csv"))?;

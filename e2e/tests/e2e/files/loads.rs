@@ -133,3 +133,13 @@ async fn a_task_that_only_loads_notices_a_new_load_file() -> Result<()> {
     assert_eq!(scene.set(json!({"onNewLoadFile": "Reload"})).run().await?, ["1|dog", "2|cat"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_reload_may_swap_values_under_a_unique_index() -> Result<()> {
+    let mut scene = Scene::pets("1,dog\n2,cat\n")?;
+    scene.run().await?;
+    scene.copy.execute("CREATE UNIQUE INDEX names ON pets (name)")?;
+    scene.drop.write("pets.csv", "1,cat\n2,dog\n")?;
+    assert_eq!(scene.reload("swapped").run().await?, ["1|cat", "2|dog"]);
+    Ok(())
+}

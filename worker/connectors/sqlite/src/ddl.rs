@@ -215,7 +215,11 @@ impl Tables<'_> {
         let name = &new.name.name;
         let (table, scratch) = (quote(name), quote(&schema::scratch_name(name)));
         let (key, columns) = (key_names(new).0, column_list(new, 0..new.columns.len()));
-        let keeps_rows = !new.key.is_empty() && key_names(old) == key_names(new);
+        // Updating row by row can trip over a unique index, so it is only for values that need keeping.
+        let stored = schema::columns(self.0, name)?;
+        let replicated = new.columns.iter().filter(|column| schema::find(&stored, &column.name).is_some());
+        let keeps_rows =
+            replicated.count() < stored.len() && !new.key.is_empty() && key_names(old) == key_names(new);
         if !keeps_rows {
             self.run(format!("DELETE FROM {table}"))?;
         }

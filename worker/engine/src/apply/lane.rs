@@ -69,8 +69,13 @@ impl Lane {
             self.commit_gathered().await?;
             let mut isolator =
                 Isolator { session: &session, writer: &mut *self.writer, updates: &mut self.uncommitted };
-            isolator.write(batch, changes, mode).await?;
             let commit = batch.changes.transactions()[range.start].commit;
+            if let Err(mut error) = isolator.write(batch, changes, mode).await {
+                if let Some(commit) = commit.filter(|_| error.kind.is_refusal()) {
+                    error.problem.message += &format!(" (at {})", session.source.show(commit.position));
+                }
+                return Err(error);
+            }
             self.write(batch, range, Plan::closing(commit, mode)).await?;
         }
         Ok(())

@@ -175,6 +175,13 @@ fn has_news(ledger: &Ledger, file: &FileInfo) -> bool {
 /// A rename keeps the size and the time, and would otherwise apply the file a second time.
 fn refuse_renamed(ledger: &Ledger, all: &[FileInfo], new: &[FileInfo]) -> Result<()> {
     let unknown = new.iter().filter(|file| ledger.latest(&file.path).is_none());
+    let original = |path: &str| ledger.applied(path.strip_suffix(".gz").or(path.strip_suffix(".zst"))?);
+    if let Some((file, (_, applied))) = unknown.clone().find_map(|file| Some((file, original(&file.path)?))) {
+        let message =
+            format!("file {} is named as {} compressed, which was applied", file.path, applied.path);
+        let remedy = "move applied files out of the pattern; if this one is new, give it another name";
+        return Err(Error::data("file-renamed", message, remedy));
+    }
     let by_version: foldhash::HashMap<_, _> = unknown.map(|file| (file.version(), &file.path)).collect();
     if by_version.is_empty() {
         return Ok(());
