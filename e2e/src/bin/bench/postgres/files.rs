@@ -161,7 +161,8 @@ async fn apply_change_files(runs: u8) -> Result<Comparison> {
     let slot = pile_up(&rig, Some("CALL bulk()")).await?;
     export.catch_up().await?;
     std::fs::create_dir_all(folder.path().join("z/changes"))?;
-    std::fs::write(folder.path().join("z/changes/done.csv"), "_operation,_table,id\nI,done,1\n")?;
+    let marker = "_operation,_table,_commit_time,_user,_unchanged,id\nI,done,,,,1\n";
+    std::fs::write(folder.path().join("z/changes/done.csv"), marker)?;
     let mut result = Comparison::new("change-files", "Tailrace from PostgreSQL", Goal::Speed(1.0));
     let mut other = from_files;
     for _ in 0..runs {
