@@ -112,13 +112,15 @@ impl Session {
             self.activity.send_modify(|activity| {
                 activity.is_loading = self.store.state().any_table(TablePhase::is_loading)
             });
-            stages.spawn(Loader::new(self.clone(), requests).run());
             if self.spec.changes.enabled {
                 let spill = Spill::new(outset.scratch.into(), self.spec.changes.spill.disk)?;
                 let stream =
                     Stream { from: outset.from, repair: outset.repair, to_acknowledge, to_serve, batches };
                 capture = Some(self.spawn_stream(stream, &spill, &mut stages));
             }
+            // Only now: had a load ended before the router read the state, it would pass for one
+            // that capture has been wound back for.
+            stages.spawn(Loader::new(self.clone(), requests).run());
         }
         let ending = tokio::select! {
             ending = watcher::watch(&self) => ending?,
