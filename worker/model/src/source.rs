@@ -39,7 +39,8 @@ pub struct Findings {
 
 pub struct Preparation<'a> {
     pub task: &'a TaskKey,
-    /// Every table to capture, or that a task without changes has loaded. Some may have been dropped since they were described.
+    /// Every table to capture, or that a task without changes has loaded. Some may have been dropped
+    /// since they were described.
     pub tables: &'a [Table],
     /// Those of `tables` that this session is to load.
     pub loading: &'a [TableId],

@@ -38,6 +38,7 @@ pub struct ChangeReader<'a> {
     record: Record,
     spelling: Spelling,
     header: Header<usize>,
+    missing_header: Option<&'a str>,
     /// How many names `header` and `bindings` were made for.
     names_bound: usize,
     bindings: foldhash::HashMap<usize, Binding>,
@@ -76,7 +77,9 @@ impl<'a> ChangeReader<'a> {
             let denied = dialect.header_rows.filter(|rows| *rows == 0 && changes.header.operation.is_none());
             header::pass(csv, dialect, denied, |row| judge(settings, changes, usual_table, row))?;
         }
+        let header = changes.header.filter_map(Locator::index);
         Ok(Self {
+            missing_header: missing_header(settings, changes, &header),
             spelling: settings.spelling_in(&reader),
             settings,
             changes,
@@ -84,7 +87,7 @@ impl<'a> ChangeReader<'a> {
             is_whole,
             reader,
             record: Record::default(),
-            header: changes.header.filter_map(Locator::index),
+            header,
             names_bound: 0,
             bindings: foldhash::HashMap::default(),
             listed_for,
@@ -175,23 +178,12 @@ impl<'a> ChangeReader<'a> {
         if names.len() != self.names_bound {
             (self.header, self.names_bound) =
                 (locate(&self.changes.header, names.iter().map(String::as_str)), names.len());
+            self.missing_header = missing_header(self.settings, self.changes, &self.header);
             self.bindings.clear();
             self.refuse_unread_operation(names)?;
         }
-        // Without this, a misspelt name would turn every delete into an insert, or lose a column's meaning.
-        let (wanted, found) = (&self.changes.header, &self.header);
-        let may_lack = matches!(self.settings.folder.format, Format::JsonLines { .. });
-        let mut named = [
-            (&wanted.operation, found.operation),
-            (&wanted.table, found.table),
-            (&wanted.timestamp, found.timestamp),
-            (&wanted.user, found.user),
-            (&wanted.unchanged, found.unchanged),
-        ]
-        .into_iter()
-        .take(if may_lack { 1 } else { usize::MAX });
-        match named.find(|(wanted, found)| wanted.is_some() && found.is_none()) {
-            Some((Some(Locator::Name(name)), _)) if !self.record.is_empty_row() => {
+        match self.missing_header {
+            Some(name) if !self.record.is_empty_row() => {
                 Err(Flaw::new("the file has no field of this name", "correct changes.headerColumns")
                     .in_column(name))
             }
@@ -338,15 +330,14 @@ impl<'a> ChangeReader<'a> {
         let by_position = Binding::by_position(declared, self.changes.data_start);
         let Some(all) = self.reader.names() else { return Ok(by_position) };
         let names = data_names(self.changes, &self.header, all.iter().map(String::as_str));
-        let is_spelt = |table: &crate::catalog::DeclaredTable| table.unspelt(&names).next().is_none();
         let goes_by_position = format.dialect().is_some()
             && self.changes.header.iter().all(|field| field.index().is_some())
             && match header::judge(declared, &names) {
                 Verdict::Header => false,
-                Verdict::Lacks(_) => self.settings.catalog.tables.iter().any(is_spelt),
+                Verdict::Lacks(_) => spells_a_table(self.settings, &names),
                 Verdict::Data | Verdict::Record => {
                     declared.misplaced(&names, self.changes.data_start).is_none()
-                        || self.settings.catalog.tables.iter().any(is_spelt)
+                        || spells_a_table(self.settings, &names)
                 }
             };
         if goes_by_position {
@@ -374,6 +365,29 @@ fn locate<'n>(header: &Header<Locator>, names: impl Iterator<Item = &'n str> + C
     })
 }
 
+/// A header column that the file does not name. Passed over, it could turn every delete into an insert.
+fn missing_header<'a>(
+    settings: &Settings,
+    changes: &'a ChangeSettings,
+    found: &Header<usize>,
+) -> Option<&'a str> {
+    let missing = |wanted: &'a Option<Locator>, found: Option<usize>| match (wanted, found) {
+        (Some(Locator::Name(name)), None) => Some(name.as_str()),
+        _ => None,
+    };
+    let wanted = &changes.header;
+    let operation = missing(&wanted.operation, found.operation);
+    // A JSON object may leave out whatever has no value.
+    if matches!(settings.folder.format, Format::JsonLines { .. }) {
+        return operation;
+    }
+    operation
+        .or(missing(&wanted.table, found.table))
+        .or(missing(&wanted.timestamp, found.timestamp))
+        .or(missing(&wanted.user, found.user))
+        .or(missing(&wanted.unchanged, found.unchanged))
+}
+
 fn data_names<'n>(
     changes: &ChangeSettings,
     header: &Header<usize>,
@@ -385,6 +399,10 @@ fn data_names<'n>(
             .skip(changes.data_start)
             .filter(|(field, name)| *name != SEQUENCE && header.iter().all(|own| own != field)),
     )
+}
+
+fn spells_a_table(settings: &Settings, names: &FieldNames) -> bool {
+    settings.catalog.tables.iter().any(|table| table.unspelt(names).next().is_none())
 }
 
 fn judge(settings: &Settings, changes: &ChangeSettings, usual_table: Option<usize>, row: &Record) -> Verdict {
@@ -400,9 +418,7 @@ fn judge(settings: &Settings, changes: &ChangeSettings, usual_table: Option<usiz
     match usual_table {
         _ if is_labelled && row.fields.len() > 1 => Verdict::Header,
         Some(table) => header::judge(&settings.catalog.tables[table], &names),
-        None if settings.catalog.tables.iter().any(|table| table.unspelt(&names).next().is_none()) => {
-            Verdict::Header
-        }
+        None if spells_a_table(settings, &names) => Verdict::Header,
         None => Verdict::Data,
     }
 }
