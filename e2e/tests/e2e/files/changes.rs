@@ -134,9 +134,11 @@ async fn an_applied_file_may_grow_or_go_but_not_change_or_be_renamed() -> Result
     fs::rename(path("1.csv"), path("1.done"))?;
     scene.fault("file-renamed", &["changes/1.done"]).await?;
     fs::remove_file(path("1.done"))?;
-    scene.drop.write("changes/1.csv.gz", super::formats::gzip("I,1,dog\nI,2,cat\n")?)?;
-    scene.fault("file-renamed", &["changes/1.csv.gz"]).await?;
-    fs::remove_file(path("1.csv.gz"))?;
+    for name in ["changes/1.csv.gz", "changes/1.csv.GZIP"] {
+        scene.drop.write(name, super::formats::gzip("I,1,dog\nI,2,cat\n")?)?;
+        scene.fault("file-renamed", &[name]).await?;
+        fs::remove_file(scene.drop.path().join(name))?;
+    }
     scene.drop.write("changes/2.csv", "D,1\nbad\n")?;
     scene.fault("bad-record", &["line 2"]).await?;
     fs::remove_file(path("2.csv"))?;

@@ -27,6 +27,24 @@ pub enum Next {
     Unfinished,
 }
 
+#[derive(Clone, Copy)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+}
+
+impl Codec {
+    /// How the name says that the file is compressed, and the name without that ending.
+    pub fn of(path: &str) -> Option<(Self, &str)> {
+        let (stem, extension) = path.rsplit_once('.')?;
+        match extension.to_ascii_lowercase().as_str() {
+            "gz" | "gzip" => Some((Self::Gzip, stem)),
+            "zst" | "zstd" => Some((Self::Zstd, stem)),
+            _ => None,
+        }
+    }
+}
+
 /// A location, and how to read the files in it.
 #[derive(Clone)]
 pub struct Folder {

@@ -8,7 +8,7 @@ use tailrace_crds::Size;
 use tailrace_location::{FileInfo, store_error};
 use tailrace_model::{Error, Result};
 
-use super::Folder;
+use super::{Codec, Folder};
 use crate::record::{Flaw, Place};
 
 const WINDOW_BYTES: usize = 256 << 10;
@@ -46,11 +46,12 @@ impl Text {
         is_whole: bool,
     ) -> Result<Self> {
         let raw = folder.store.read(file, 0..file.size)?;
-        let extension = file.path.rsplit('.').next().filter(|_| file.size > 0).map(str::to_ascii_lowercase);
-        let (bytes, is_compressed): (Box<dyn Read + Send>, _) = match extension.as_deref() {
-            Some("gz" | "gzip") => (Box::new(flate2::read::MultiGzDecoder::new(raw)), true),
-            Some("zst" | "zstd") => (Box::new(zstd::Decoder::new(raw).map_err(Error::internal)?), true),
-            _ => (raw, false),
+        let codec = Codec::of(&file.path).filter(|_| file.size > 0).map(|(codec, _)| codec);
+        let is_compressed = codec.is_some();
+        let bytes: Box<dyn Read + Send> = match codec {
+            Some(Codec::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+            Some(Codec::Zstd) => Box::new(zstd::Decoder::new(raw).map_err(Error::internal)?),
+            None => raw,
         };
         // Most change files are far smaller than a window.
         let window =

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     pattern::{Listing, compare_names},
+    read::Codec,
     record::{Flaw, Place},
 };
 
@@ -175,7 +176,7 @@ fn has_news(ledger: &Ledger, file: &FileInfo) -> bool {
 /// A rename keeps the size and the time, and would otherwise apply the file a second time.
 fn refuse_renamed(ledger: &Ledger, all: &[FileInfo], new: &[FileInfo]) -> Result<()> {
     let unknown = new.iter().filter(|file| ledger.latest(&file.path).is_none());
-    let original = |path: &str| ledger.applied(path.strip_suffix(".gz").or(path.strip_suffix(".zst"))?);
+    let original = |path: &str| ledger.applied(Codec::of(path)?.1);
     if let Some((file, (_, applied))) = unknown.clone().find_map(|file| Some((file, original(&file.path)?))) {
         let message =
             format!("file {} is named as {} compressed, which was applied", file.path, applied.path);
