@@ -4,10 +4,12 @@ pub mod cluster;
 pub mod conformance;
 pub mod files;
 mod memory;
+mod ports;
 pub mod postgres;
 pub mod project;
 pub mod sqlite;
 mod wait;
 
 pub use memory::peak_memory_bytes;
+pub use ports::free_port;
 pub use wait::eventually;

@@ -1,6 +1,6 @@
 //! Throwaway object stores on loopback: MinIO for S3, and Azurite for Azure.
 
-use std::{net::TcpListener, process::Stdio};
+use std::{net::Ipv4Addr, process::Stdio};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -99,9 +99,10 @@ impl ObjectStore {
 }
 
 fn free_address() -> Result<String> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
+    Ok(format!("127.0.0.1:{}", crate::free_port(Ipv4Addr::LOCALHOST)?))
 }
 
 fn start(mut command: Command, folder: &TempDir) -> Result<Child> {
-    Ok(command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::null()).kill_on_drop(true).spawn()?)
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command.current_dir(folder).kill_on_drop(true).spawn()?)
 }

@@ -3,7 +3,7 @@
 use std::{
     fmt::Write as _,
     fs,
-    net::{Ipv4Addr, TcpListener},
+    net::Ipv4Addr,
     os::unix::{
         fs::{MetadataExt, PermissionsExt, chown},
         process::CommandExt,
@@ -136,7 +136,7 @@ impl Postgres {
     fn start_on_free_port(mut self) -> Result<Self> {
         let mut attempts_left = 3;
         loop {
-            self.port = TcpListener::bind((self.host, 0))?.local_addr()?.port();
+            self.port = crate::free_port(self.host)?;
             match self.resume() {
                 Err(_) if attempts_left > 0 => attempts_left -= 1,
                 outcome => return outcome.map(|()| self),

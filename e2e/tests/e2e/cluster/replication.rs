@@ -154,8 +154,10 @@ async fn edits_take_effect_and_a_lost_connection_is_retried() -> Result<()> {
 
     shop.target_server.crash()?;
     shop.order().await?;
-    let retrying =
-        namespace.until(TASK, "a retry", |status| status["replication"]["error"].is_object()).await?;
+    // The worker reports the error, and the operator's conditions follow in a write of their own.
+    let is_retrying =
+        |status: &Value| status["replication"]["error"].is_object() && status["phase"] != "Replicating";
+    let retrying = namespace.until(TASK, "a retry", is_retrying).await?;
     assert_eq!(true_conditions(&retrying), ["Reconciling"]);
     shop.target_server.resume()?;
     shop.ready().await?;
