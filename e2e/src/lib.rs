@@ -8,6 +8,7 @@ mod ports;
 pub mod postgres;
 pub mod project;
 pub mod sqlite;
+pub mod sqlserver;
 mod wait;
 
 pub use memory::peak_memory_bytes;

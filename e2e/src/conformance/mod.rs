@@ -51,6 +51,11 @@ pub trait SourceFixture {
 
     /// Fail points that this source never leads to. All others must be reached.
     fn unreachable_fail_points(&self) -> &[&str];
+
+    /// Values that the system has no form for. NULL takes their place.
+    fn lacking_values(&self) -> &[&str] {
+        &[]
+    }
 }
 
 #[async_trait(?Send)]
@@ -62,6 +67,11 @@ pub trait TargetFixture {
 
     /// Fail points that this target never leads to.
     fn unreachable_fail_points(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Values that the system has no form for. NULL takes their place.
+    fn lacking_values(&self) -> &[&str] {
         &[]
     }
 }

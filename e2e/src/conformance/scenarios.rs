@@ -16,19 +16,23 @@ use crate::{
 
 /// Every type arrives the same by load, insert and update, in both apply modes, with a key or without.
 pub async fn all_types_round_trip(source: &mut dyn SourceFixture, target: &dyn TargetFixture) -> Result<()> {
+    let lacking: Vec<_> =
+        [source.lacking_values(), target.lacking_values()].concat().into_iter().map(String::from).collect();
+    let row = |id, variant| {
+        values::row(id, variant).into_iter().map(|cell| cell.filter(|text| !lacking.contains(text))).collect()
+    };
     let (mut model, ids) = (Model::new(source, target), || 0..=VARIANTS);
     for (name, has_key) in [("typed", true), ("typed_without_key", false)] {
-        model.create(values::table(name, has_key), ids().map(|id| values::row(id, id)).collect()).await?;
+        model.create(values::table(name, has_key), ids().map(|id| row(id, id)).collect()).await?;
     }
     let mut project = model.project()?;
     project.catch_up().await?;
     model.compare().await?;
     for (round, mode) in ["BatchOptimized", "Transactional"].into_iter().enumerate() {
         let changes = ids().flat_map(|id| {
-            let insert = Change::Insert(values::row(100 * (round + 1) + id, id));
-            let update =
-                Change::Update { old: values::row(id, id + round), new: values::row(id, id + round + 1) };
-            [insert, update].into_iter().chain((round > 0).then(|| Change::Delete(values::row(100 + id, id))))
+            let insert = Change::Insert(row(100 * (round + 1) + id, id));
+            let update = Change::Update { old: row(id, id + round), new: row(id, id + round + 1) };
+            [insert, update].into_iter().chain((round > 0).then(|| Change::Delete(row(100 + id, id))))
         });
         model.change(changes.flat_map(|change| [(0, change.clone()), (1, change)]).collect()).await?;
         project.edit_task(json!({"changes": {"applyMode": mode}})).catch_up().await?;

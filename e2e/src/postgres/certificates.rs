@@ -1,10 +1,10 @@
 //! A private certificate authority for one server.
 
-use std::fs;
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 
-use super::server::{Postgres, run};
+use super::server::run;
 
 /// All in PEM. The server's certificate names `localhost`, and not its address.
 pub struct Certificates {
@@ -17,7 +17,8 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    pub(super) fn issue(server: &Postgres) -> Result<Self> {
+    /// Leaves `server.crt` and `server.key` in the folder.
+    pub(crate) fn issue(folder: &Path, openssl: impl Fn() -> Command) -> Result<Self> {
         let leaf =
             "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
         for (file, name, options) in [
@@ -30,10 +31,9 @@ impl Certificates {
                 "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN={name} \
                  -keyout {file}.key -out {file}.crt {options}"
             );
-            let mut openssl = server.unprivileged(server.program("openssl"));
-            run(openssl.current_dir(server.data()).args(arguments.split_whitespace()))?;
+            run(openssl().current_dir(folder).args(arguments.split_whitespace()))?;
         }
-        let read = |file| fs::read_to_string(server.data().join(file));
+        let read = |file| fs::read_to_string(folder.join(file));
         Ok(Self {
             ca: read("ca.crt")?,
             other_ca: read("other.crt")?,

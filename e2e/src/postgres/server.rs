@@ -57,7 +57,8 @@ impl Builder {
         let (mut settings, network) = (self.settings, format!("{}/24", self.host));
         let mut access = format!("host all,replication all {network} scram-sha-256\n");
         if self.has_tls {
-            server.certificates = Some(Certificates::issue(&server)?);
+            server.certificates =
+                Some(Certificates::issue(&server.data(), || server.unprivileged(server.program("openssl")))?);
             settings += "ssl = on\nssl_ca_file = 'ca.crt'\n";
             access.insert_str(0, &format!("hostssl all certified {network} cert\n"));
         }

@@ -40,6 +40,7 @@ impl Site {
         let environment = &*self.environment;
         match self.system()? {
             System::Postgres(server) => tailrace_postgres::probe(server, environment).await,
+            System::SqlServer(server) => tailrace_sqlserver::probe(server, &self.environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::probe(sqlite, environment).await,
             System::File(files) => tailrace_file::probe(files, environment).await,
         }
@@ -55,6 +56,9 @@ impl Site {
                 "it is not PostgreSQL",
                 "remove spec.source.postgres from the task",
             )),
+            System::SqlServer(server) => {
+                tailrace_sqlserver::source(server, task, target, &self.environment).await
+            }
             System::File(files) => tailrace_file::source(files, environment).await,
             System::Sqlite(_) => Err(wrong_role(system, "source")),
         }
@@ -64,6 +68,7 @@ impl Site {
         let (system, environment) = (self.system()?, &*self.environment);
         match system {
             System::Postgres(server) => tailrace_postgres::target(server, environment).await,
+            System::SqlServer(server) => tailrace_sqlserver::target(server, &self.environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
             System::File(files) => tailrace_file::target(files, environment).await,
         }

@@ -25,8 +25,9 @@ pub fn init(format: LogFormat, writer: impl for<'a> MakeWriter<'a> + Send + Sync
     // It fails only if a provider is installed already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,tailrace=info"));
-    // At any level this driver logs the server's notices, and below that the values of parameters.
-    let filter = "tokio_postgres=off".parse().into_iter().fold(filter, EnvFilter::add_directive);
+    // At any level these drivers log the server's messages, and below that the values of rows.
+    let silenced = ["tokio_postgres=off", "tiberius=off"].into_iter().flat_map(str::parse);
+    let filter = silenced.fold(filter, EnvFilter::add_directive);
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer);
     match format {
         LogFormat::Json => logs.json().flatten_event(true).init(),
