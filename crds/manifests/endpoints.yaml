@@ -1164,6 +1164,230 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              sqlServerBackups:
+                description: SQL Server's full and log backups, as a source.
+                nullable: true
+                properties:
+                  alwaysEncrypted:
+                    description: |-
+                      Decrypts Always Encrypted columns, so that the target holds their plaintext. Without it they are
+                      replicated as bytes.
+                    nullable: true
+                    properties:
+                      keysSecretRef:
+                        description: A PFX file, or PEM without a password. Either may hold several keys.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      passwordSecretRef:
+                        description: The PFX file's password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - keysSecretRef
+                    type: object
+                  database:
+                    description: Needed only if the folder has backups of several.
+                    nullable: true
+                    type: string
+                  location:
+                    description: The folder that holds the backups, itself or in folders within it. Their names do not matter.
+                    properties:
+                      azure:
+                        description: Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account's name.
+                            maxLength: 24
+                            pattern: ^[a-z0-9]+$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: The account's access key. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          endpoint:
+                            description: The account's URL, where it is not the usual one.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the container. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      gcs:
+                        description: Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 222
+                            pattern: ^[-._a-z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: A service account's key, in JSON. By default, the pod's workload identity is used.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      path:
+                        description: A local folder, relative to the manifest. Only for runs outside a cluster.
+                        nullable: true
+                        type: string
+                      s3:
+                        description: Amazon S3, or a store with the same API and conditional writes.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          credentialsSecretRef:
+                            description: |-
+                              A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. By default, the pod's
+                              workload identity is used.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          endpoint:
+                            description: The URL of a store other than Amazon's.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                            type: string
+                          prefix:
+                            description: A folder within the bucket. By default, its root.
+                            nullable: true
+                            type: string
+                          region:
+                            description: The bucket's region. By default, the environment's, or us-east-1.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[-_a-zA-Z0-9]+$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      volume:
+                        description: A PersistentVolumeClaim in the same namespace, which is mounted into the worker.
+                        nullable: true
+                        properties:
+                          claimName:
+                            description: The claim's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          subPath:
+                            description: A folder within the volume. By default, its root.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a relative path without ..
+                              rule: '!self.startsWith(''/'') && !(''/'' + self + ''/'').contains(''/../'')'
+                        required:
+                        - claimName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of path, volume, s3, azure and gcs
+                      rule: '[has(self.path), has(self.volume), has(self.s3), has(self.azure), has(self.gcs)].filter(set, set).size() == 1'
+                  omitComputedColumns:
+                    description: |-
+                      Go without computed columns that are not PERSISTED, which no backup holds, rather than refuse
+                      their tables.
+                    type: boolean
+                  pollInterval:
+                    description: How often to look for new backups. By default, 1s on a disk and 10s in an object store.
+                    nullable: true
+                    pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                    type: string
+                  timeZone:
+                    description: |-
+                      The zone of the server's clock, such as Europe/Berlin, for commit times. By default, the offset
+                      that the full backup records.
+                    nullable: true
+                    type: string
+                required:
+                - location
+                type: object
               sqlite:
                 description: A SQLite database file, as a target.
                 nullable: true
@@ -1336,8 +1560,8 @@ spec:
                   rule: has(self.location.path) || has(self.location.volume)
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of postgres, sqlite and file
-              rule: '[has(self.postgres), has(self.sqlite), has(self.file)].filter(set, set).size() == 1'
+            - message: set exactly one of postgres, sqlServerBackups, sqlite and file
+              rule: '[has(self.postgres), has(self.sqlServerBackups), has(self.sqlite), has(self.file)].filter(set, set).size() == 1'
           status:
             default:
               observedGeneration: -1

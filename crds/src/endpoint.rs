@@ -3,7 +3,7 @@
 use kube::{CustomResource, KubeSchema};
 use serde::{Deserialize, Serialize};
 
-use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server};
+use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server, SqlServerBackups};
 
 /// A database or a folder. Tasks share Endpoints, and decide whether one is a source or a target.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -31,7 +31,7 @@ use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("[has(self.postgres), has(self.sqlite), has(self.file)].filter(set, set).size() == 1").message("set exactly one of postgres, sqlite and file"))]
+#[x_kube(validation = Rule::new("[has(self.postgres), has(self.sqlServerBackups), has(self.sqlite), has(self.file)].filter(set, set).size() == 1").message("set exactly one of postgres, sqlServerBackups, sqlite and file"))]
 pub struct EndpointSpec {
     /// A note for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,6 +39,9 @@ pub struct EndpointSpec {
     /// PostgreSQL 15 to 18, as a source or a target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postgres: Option<Server>,
+    /// SQL Server's full and log backups, as a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql_server_backups: Option<SqlServerBackups>,
     /// A SQLite database file, as a target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sqlite: Option<Sqlite>,
@@ -66,6 +69,7 @@ pub struct Sqlite {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum System<'a> {
     Postgres(&'a Server),
+    SqlServerBackups(&'a SqlServerBackups),
     Sqlite(&'a Sqlite),
     File(&'a Files),
 }
@@ -74,6 +78,7 @@ impl EndpointSpec {
     /// `None` only for a spec that has not passed validation.
     pub fn system(&self) -> Option<System<'_>> {
         (self.postgres.as_ref().map(System::Postgres))
+            .or(self.sql_server_backups.as_ref().map(System::SqlServerBackups))
             .or(self.sqlite.as_ref().map(System::Sqlite))
             .or(self.file.as_ref().map(System::File))
     }
@@ -84,6 +89,7 @@ impl<'a> System<'a> {
     pub fn name(self) -> &'static str {
         match self {
             Self::Postgres(_) => "postgres",
+            Self::SqlServerBackups(_) => "sqlServerBackups",
             Self::Sqlite(_) => "sqlite",
             Self::File(_) => "file",
         }
@@ -92,6 +98,7 @@ impl<'a> System<'a> {
     pub fn location(self) -> Option<&'a Location> {
         match self {
             Self::Postgres(_) => None,
+            Self::SqlServerBackups(backups) => Some(&backups.location),
             Self::Sqlite(sqlite) => Some(&sqlite.location),
             Self::File(files) => Some(&files.location),
         }
@@ -101,6 +108,10 @@ impl<'a> System<'a> {
     pub fn secret_refs(self) -> Vec<SecretKeyRef> {
         match self {
             Self::Postgres(server) => server.secret_refs().into_iter().cloned().collect(),
+            Self::SqlServerBackups(backups) => {
+                let keys = backups.always_encrypted.iter().flat_map(|keys| keys.secret_refs());
+                backups.location.secret_refs().into_iter().chain(keys).collect()
+            }
             Self::Sqlite(_) => Vec::new(),
             Self::File(files) => files.location.secret_refs(),
         }

@@ -4,6 +4,7 @@
 // Clippy mistakes the printer columns of one resource for repeats.
 #![allow(clippy::duplicated_attributes)]
 
+mod backups;
 mod changes;
 mod endpoint;
 mod file;
@@ -17,6 +18,7 @@ mod status;
 mod task;
 mod units;
 
+pub use backups::*;
 pub use changes::*;
 pub use endpoint::*;
 pub use file::*;

@@ -40,6 +40,9 @@ impl Site {
         let environment = &*self.environment;
         match self.system()? {
             System::Postgres(server) => tailrace_postgres::probe(server, environment).await,
+            System::SqlServerBackups(backups) => {
+                tailrace_sqlserver_backups::probe(backups, environment).await
+            }
             System::Sqlite(sqlite) => tailrace_sqlite::probe(sqlite, environment).await,
             System::File(files) => tailrace_file::probe(files, environment).await,
         }
@@ -56,6 +59,9 @@ impl Site {
                 "remove spec.source.postgres from the task",
             )),
             System::File(files) => tailrace_file::source(files, environment).await,
+            System::SqlServerBackups(backups) => {
+                tailrace_sqlserver_backups::source(backups, environment).await
+            }
             System::Sqlite(_) => Err(wrong_role(system, "source")),
         }
     }
@@ -66,6 +72,7 @@ impl Site {
             System::Postgres(server) => tailrace_postgres::target(server, environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
             System::File(files) => tailrace_file::target(files, environment).await,
+            System::SqlServerBackups(_) => Err(wrong_role(system, "target")),
         }
     }
 }

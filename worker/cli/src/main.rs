@@ -11,6 +11,7 @@ mod pod;
 mod progress;
 mod reload;
 mod run;
+mod sqlserver_log;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -64,6 +65,9 @@ enum Command {
     Release(Input),
     /// Print a definition of the tables in some files, to start a file Endpoint from
     Infer(infer::Arguments),
+    /// Read SQL Server's backups and log files
+    #[command(subcommand)]
+    SqlserverLog(sqlserver_log::Command),
     /// Carry out the assignment that the operator gave this pod
     #[command(hide = true)]
     Pod,
@@ -119,6 +123,7 @@ async fn dispatch(command: Command, format: Format) -> Result<(), Failure> {
         }
         Command::Reload(reload) => reload.run(format).await,
         Command::Exceptions { input, replay } => exceptions::run(&input, replay, format).await,
+        Command::SqlserverLog(command) => command.run().await,
         Command::Pod => pod::run().await,
     }
 }

@@ -41,4 +41,5 @@ pub use failpoint::FAIL_POINTS;
 pub use journal::Exception;
 pub use monitor::{Monitor, TableProgress};
 pub use notices::Notices;
+pub use sorter::sort;
 pub use worker::{Connect, Options, Worker};

@@ -6,25 +6,35 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use tailrace_crds::SpillSettings;
 use tailrace_model::{
-    Changes, Commit, Error, Event, Position, Result, TransactionId,
+    Changes, Commit, Event, Position, Result, TransactionId,
     queue::{Receiver, Sender, Weight},
 };
 
-use crate::spool::{Spool, Spools, aged};
+use crate::{
+    spill::Spill,
+    spool::{Spool, Spools, aged},
+};
 
 /// How much of a committed transaction is handed on at a time.
 const RUN_BYTES_MAX: usize = 256 << 10;
 
-struct OpenTransaction {
-    restart: Position,
-    /// Each mark, with the count of changes before it.
-    savepoints: Vec<(u64, usize)>,
+/// Runs a sorter outside a task, with the default budgets, until `capture` has ended.
+pub async fn sort(
+    events: Receiver<Event>,
+    capture: impl Future<Output = Result<()>>,
+    output: Sender<Result<Changes>>,
+) -> Result<()> {
+    let budget = SpillSettings::default();
+    let spools = Spools::new(Spill::new(std::env::temp_dir(), budget.disk)?, &budget);
+    Sorter::new(spools, output).run(events, capture).await
 }
 
 pub(crate) struct Sorter {
     spools: Spools<TransactionId>,
-    open: HashMap<TransactionId, OpenTransaction>,
+    /// The restart position of each open transaction.
+    open: HashMap<TransactionId, Position>,
     restarts: BTreeSet<(Position, u64)>,
     output: Sender<Result<Changes>>,
 }
@@ -59,23 +69,11 @@ impl Sorter {
         match event {
             Event::Committed(changes) => self.hand_on(changes).await?,
             Event::Open { id, restart, changes } => {
-                let open = self.open.entry(id).or_insert(OpenTransaction { restart, savepoints: Vec::new() });
-                self.restarts.insert((open.restart, id.0));
+                self.restarts.insert((*self.open.entry(id).or_insert(restart), id.0));
                 self.spools.append(&id, |held| changes.iter().for_each(|change| held.push(change)));
                 self.spools.fit().map_err(|(_, error)| error)?;
             }
-            Event::Savepoint { id, mark } => {
-                let len = self.spools.get(&id).map_or(0, Spool::len);
-                self.transaction(id)?.savepoints.push((mark, len));
-            }
-            Event::RollbackTo { id, mark } => {
-                let savepoints = &mut self.transaction(id)?.savepoints;
-                let index = savepoints.iter().rposition(|(known, _)| *known == mark);
-                let index = index.ok_or_else(|| Error::internal("a rollback names an unknown savepoint"))?;
-                savepoints.truncate(index + 1);
-                let len = savepoints[index].1;
-                self.spools.truncate(&id, len);
-            }
+            Event::RollbackTo { id, kept } => self.spools.truncate(&id, kept),
             Event::Commit { id, commit } => {
                 let spool = self.close(id);
                 self.hand_on_transaction(spool, commit).await?;
@@ -85,13 +83,9 @@ impl Sorter {
         Ok(())
     }
 
-    fn transaction(&mut self, id: TransactionId) -> Result<&mut OpenTransaction> {
-        self.open.get_mut(&id).ok_or_else(|| Error::internal("a savepoint belongs to no open transaction"))
-    }
-
     fn close(&mut self, id: TransactionId) -> Spool {
-        if let Some(open) = self.open.remove(&id) {
-            self.restarts.remove(&(open.restart, id.0));
+        if let Some(restart) = self.open.remove(&id) {
+            self.restarts.remove(&(restart, id.0));
         }
         self.spools.take(&id)
     }
@@ -124,11 +118,11 @@ mod tests {
     use std::collections::BTreeMap;
 
     use rand::{RngExt, SeedableRng, rngs::StdRng};
-    use tailrace_crds::{Size, SpillSettings};
+    use tailrace_crds::Size;
     use tailrace_model::queue;
 
     use super::*;
-    use crate::{spill::Spill, testing};
+    use crate::testing;
 
     /// A commit's position and restart position, and the keys that it inserts.
     type Outcome = Vec<(Position, Position, Vec<i64>)>;
@@ -155,12 +149,12 @@ mod tests {
                 1 => open.remove(&id.0).map(|_| Event::Rollback { id }).unwrap(),
                 2 | 3 => {
                     savepoints.push(keys.len());
-                    Event::Savepoint { id, mark: savepoints.len() as u64 }
+                    continue;
                 }
                 4 if !savepoints.is_empty() => {
                     savepoints.truncate(random.random_range(1..=savepoints.len()));
                     keys.truncate(savepoints[savepoints.len() - 1]);
-                    Event::RollbackTo { id, mark: savepoints.len() as u64 }
+                    Event::RollbackTo { id, kept: keys.len() }
                 }
                 _ => {
                     let mut changes = Changes::default();

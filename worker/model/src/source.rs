@@ -93,15 +93,10 @@ pub enum Event {
         restart: Position,
         changes: Changes,
     },
-    /// Marks how much of the transaction has been sent.
-    Savepoint {
-        id: TransactionId,
-        mark: u64,
-    },
-    /// Drops what the transaction did since that mark, and the marks after it.
+    /// A rollback to a savepoint: only the first `kept` of the changes sent so far still count.
     RollbackTo {
         id: TransactionId,
-        mark: u64,
+        kept: usize,
     },
     Commit {
         id: TransactionId,
@@ -157,7 +152,8 @@ pub trait Source: Send + Sync {
     async fn capture(&self, capture: Capture) -> Result<()>;
 
     /// Whether changes lose nothing by waiting at the source, and are better read after a first load
-    /// than cached during it. Such a source's notes then never run ahead of what the target has.
+    /// than cached during it. Such a source's notes then never run ahead of what the target has, and
+    /// taking another snapshot at once would gain nothing.
     fn lets_changes_wait(&self) -> bool;
 
     /// Proves that rows which were right under `old` are right under `new`, once added columns get

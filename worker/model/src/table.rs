@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DataType, Result, Value};
+use crate::{DataType, Problem, Result, Value};
 
 /// The source's own identity of a table. It survives a rename, and changes when the table is
 /// dropped and created again.
@@ -139,6 +139,9 @@ pub struct Layout {
     /// The rows go to the table's scratch twin among the target's control tables, which a reload
     /// fills while the table itself stays readable.
     pub is_scratch: bool,
+    /// Why the source cannot read the table's changes from here on. Such a layout comes only with
+    /// [`crate::Operation::Define`], and stops its table until it is reloaded.
+    pub fault: Option<Problem>,
     decoder: Option<Arc<dyn Decoder>>,
 }
 
@@ -147,6 +150,20 @@ impl Layout {
     pub fn neutral(table: Table) -> Arc<Self> {
         let columns = table.columns.len();
         Self::build(table, vec![Encoding::Neutral; columns], vec![None; columns], false, None)
+    }
+
+    /// The same, where rows that were written before a column was added have these cells.
+    pub fn backfilled(table: Table, backfill: Vec<Option<Vec<u8>>>) -> Arc<Self> {
+        let encodings = vec![Encoding::Neutral; table.columns.len()];
+        Self::build(table, encodings, backfill, false, None)
+    }
+
+    pub fn faulted(table: Table, fault: Problem) -> Arc<Self> {
+        let mut layout = Self::neutral(table);
+        if let Some(unshared) = Arc::get_mut(&mut layout) {
+            unshared.fault = Some(fault);
+        }
+        layout
     }
 
     pub fn native(
@@ -195,7 +212,7 @@ impl Layout {
     ) -> Arc<Self> {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { serial, table, encodings, backfill, is_scratch, decoder })
+        Arc::new(Self { serial, table, encodings, backfill, is_scratch, fault: None, decoder })
     }
 
     #[inline]

@@ -28,6 +28,9 @@ impl Follower<'_> {
     pub fn redefine(&self, routes: &mut Routes, layout: &Arc<Layout>) -> Option<Alteration> {
         let (new, id) = (&layout.table, &layout.table.id);
         let route = routes.get_mut(id)?;
+        if let Some(problem) = layout.fault.clone() {
+            return Some(stop(route, TablePhase::Suspended { problem }));
+        }
         if *route.definition == *new {
             route.projection = Some(route.mapping.project(layout));
             return None;
@@ -111,8 +114,10 @@ impl Follower<'_> {
     /// loaded again. Replacing the rows of any other is for the user to ask.
     fn lapse(&self, route: &mut Route, reason: &str) -> Alteration {
         let table = &route.definition.name;
-        let may_reload =
-            self.is_joining && !route.mapping.has_other_rows && self.session.spec.full_load.enabled;
+        let may_reload = self.is_joining
+            && !route.mapping.has_other_rows
+            && self.session.spec.full_load.enabled
+            && !self.session.source.lets_changes_wait();
         if !may_reload {
             return stop(route, TablePhase::Suspended { problem: needs_reload(table, reason) });
         }
