@@ -3,7 +3,9 @@
 use kube::{CustomResource, KubeSchema};
 use serde::{Deserialize, Serialize};
 
-use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server, SqlServer};
+use crate::{
+    EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server, SqlServer, SqlServerBackups,
+};
 
 /// A database or a folder. Tasks share Endpoints, and decide whether one is a source or a target.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -31,7 +33,7 @@ use crate::{EndpointStatus, Files, Location, PodSettings, SecretKeyRef, Server, 
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("[has(self.postgres), has(self.sqlServer), has(self.sqlite), has(self.file)].filter(set, set).size() == 1").message("set exactly one of postgres, sqlServer, sqlite and file"))]
+#[x_kube(validation = Rule::new("[has(self.postgres), has(self.sqlServer), has(self.sqlServerBackups), has(self.sqlite), has(self.file)].filter(set, set).size() == 1").message("set exactly one of postgres, sqlServer, sqlServerBackups, sqlite and file"))]
 pub struct EndpointSpec {
     /// A note for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,6 +44,9 @@ pub struct EndpointSpec {
     /// A running SQL Server, 2016 SP2 or later, as a source or a target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql_server: Option<SqlServer>,
+    /// SQL Server's full and log backups, as a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql_server_backups: Option<SqlServerBackups>,
     /// A SQLite database file, as a target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sqlite: Option<Sqlite>,
@@ -70,6 +75,7 @@ pub struct Sqlite {
 pub enum System<'a> {
     Postgres(&'a Server),
     SqlServer(&'a SqlServer),
+    SqlServerBackups(&'a SqlServerBackups),
     Sqlite(&'a Sqlite),
     File(&'a Files),
 }
@@ -79,6 +85,7 @@ impl EndpointSpec {
     pub fn system(&self) -> Option<System<'_>> {
         (self.postgres.as_ref().map(System::Postgres))
             .or(self.sql_server.as_ref().map(System::SqlServer))
+            .or(self.sql_server_backups.as_ref().map(System::SqlServerBackups))
             .or(self.sqlite.as_ref().map(System::Sqlite))
             .or(self.file.as_ref().map(System::File))
     }
@@ -90,6 +97,7 @@ impl<'a> System<'a> {
         match self {
             Self::Postgres(_) => "postgres",
             Self::SqlServer(_) => "sqlServer",
+            Self::SqlServerBackups(_) => "sqlServerBackups",
             Self::Sqlite(_) => "sqlite",
             Self::File(_) => "file",
         }
@@ -99,6 +107,7 @@ impl<'a> System<'a> {
         match self {
             Self::Postgres(_) => None,
             Self::SqlServer(server) => server.location(),
+            Self::SqlServerBackups(backups) => Some(&backups.location),
             Self::Sqlite(sqlite) => Some(&sqlite.location),
             Self::File(files) => Some(&files.location),
         }
@@ -109,6 +118,10 @@ impl<'a> System<'a> {
         match self {
             Self::Postgres(server) => server.secret_refs().into_iter().cloned().collect(),
             Self::SqlServer(server) => server.secret_refs(),
+            Self::SqlServerBackups(backups) => {
+                let keys = backups.always_encrypted.iter().flat_map(|keys| keys.secret_refs());
+                backups.location.secret_refs().into_iter().chain(keys).collect()
+            }
             Self::Sqlite(_) => Vec::new(),
             Self::File(files) => files.location.secret_refs(),
         }

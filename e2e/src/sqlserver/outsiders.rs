@@ -31,10 +31,7 @@ impl Parser {
         command
             .args(["-NoProfile", "-NonInteractive", "-Command", PARSE])
             .env("SCRIPT_DOM", tool("sqlserver/ScriptDom.dll")?);
-        command
-            .env("POWERSHELL_TELEMETRY_OPTOUT", "1")
-            .env("POWERSHELL_UPDATECHECK", "Off")
-            ;
+        command.env("POWERSHELL_TELEMETRY_OPTOUT", "1").env("POWERSHELL_UPDATECHECK", "Off");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
         Ok(Self { input, output: BufReader::new(output), accepted: HashSet::new() })

@@ -41,6 +41,9 @@ impl Site {
         match self.system()? {
             System::Postgres(server) => tailrace_postgres::probe(server, environment).await,
             System::SqlServer(server) => tailrace_sqlserver::probe(server, &self.environment).await,
+            System::SqlServerBackups(backups) => {
+                tailrace_sqlserver_backups::probe(backups, environment).await
+            }
             System::Sqlite(sqlite) => tailrace_sqlite::probe(sqlite, environment).await,
             System::File(files) => tailrace_file::probe(files, environment).await,
         }
@@ -60,6 +63,9 @@ impl Site {
                 tailrace_sqlserver::source(server, task, target, &self.environment).await
             }
             System::File(files) => tailrace_file::source(files, environment).await,
+            System::SqlServerBackups(backups) => {
+                tailrace_sqlserver_backups::source(backups, environment).await
+            }
             System::Sqlite(_) => Err(wrong_role(system, "source")),
         }
     }
@@ -71,6 +77,7 @@ impl Site {
             System::SqlServer(server) => tailrace_sqlserver::target(server, &self.environment).await,
             System::Sqlite(sqlite) => tailrace_sqlite::target(sqlite, environment).await,
             System::File(files) => tailrace_file::target(files, environment).await,
+            System::SqlServerBackups(_) => Err(wrong_role(system, "target")),
         }
     }
 }
