@@ -1,5 +1,6 @@
 //! Test servers, the conformance suite, cluster tests and benchmarks.
 
+pub mod backups;
 pub mod cluster;
 pub mod conformance;
 pub mod files;
