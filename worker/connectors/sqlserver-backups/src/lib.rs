@@ -19,6 +19,7 @@ mod uncommitted;
 use std::sync::Arc;
 
 pub use dump::{Dump, Printer};
+pub use folder::{DEPTH_MAX, StoredFile};
 use source::BackupSource;
 use tailrace_crds::SqlServerBackups;
 use tailrace_model::{Environment, Result, Source};

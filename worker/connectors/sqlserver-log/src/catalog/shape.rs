@@ -44,9 +44,17 @@ pub struct Field {
 
 #[derive(Clone, Copy)]
 pub enum Place {
-    Fixed { offset: usize, len: usize },
-    Bit { offset: usize, bit: u8 },
+    Fixed {
+        offset: usize,
+        len: usize,
+    },
+    Bit {
+        offset: usize,
+        bit: u8,
+    },
     Variable(usize),
+    /// Computed when it is read.
+    Absent,
 }
 
 impl Field {
@@ -91,6 +99,7 @@ impl Shape {
             let mut put = |row: &mut RowBuilder<'_>| {
                 let malformed = || Unreadable::malformed("a row");
                 match (stored.is_null(field.null_bit), field.place) {
+                    (_, Place::Absent) => row.cell(Cell::Unchanged),
                     (Some(true), _) => row.cell(Cell::Null),
                     (None, _) => {
                         row.cell(self.layout.backfill[index].as_deref().map_or(Cell::Null, Cell::Bytes))
@@ -148,7 +157,7 @@ fn key_cells<'a>(fields: &[Field], key: &[usize], record: &'a [u8]) -> Option<Ve
                 cells.push((*column, record.slice_at(position, len)?));
                 position += len;
             }
-            Place::Bit { .. } => return None,
+            Place::Bit { .. } | Place::Absent => return None,
             Place::Variable(_) => {}
         }
     }

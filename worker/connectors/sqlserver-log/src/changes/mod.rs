@@ -63,6 +63,11 @@ pub trait Sink {
     /// A table that cannot be read from here on gets a [`Operation::Define`] whose layout has the fault.
     fn change(&mut self, at: At, change: Change<'_>);
 
+    /// Whether it finds a large value by itself if the log cannot rebuild it. Such a cell is then unchanged.
+    fn looks_up(&self, _shape: &Shape) -> bool {
+        false
+    }
+
     /// An update of which the log has only some bytes. `known` has the cells of its clustered key.
     fn partial_update(&mut self, at: At, layout: &Arc<Layout>, known: Row<'_>);
 

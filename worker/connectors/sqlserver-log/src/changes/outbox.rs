@@ -108,8 +108,9 @@ impl Outbox {
         }
     }
 
+    /// With the restart position that the open transactions allow.
     #[inline]
-    fn commit_at(&self, end: Lsn, time_micros: Option<i64>) -> Commit {
+    pub fn commit_at(&self, end: Lsn, time_micros: Option<i64>) -> Commit {
         let restart = self.firsts.first().map_or(end, |oldest| end.min(*oldest).max(self.from));
         Commit { position: end.into(), time_micros, restart: restart.into() }
     }

@@ -118,6 +118,7 @@ impl RowRecord<'_> {
                     {
                         Ok(OffRow::Unchanged)
                     }
+                    _ if sink.looks_up(self.shape) => Ok(OffRow::Unchanged),
                     _ => Err(Unreadable::off_row()),
                 }
             })?;
