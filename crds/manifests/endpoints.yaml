@@ -1164,6 +1164,454 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              sqlServer:
+                description: A running SQL Server, 2016 SP2 or later, as a source or a target.
+                nullable: true
+                properties:
+                  accessTokenSecretRef:
+                    description: The Secret that holds a Microsoft Entra access token. It is read again for each connection.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within the Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  alwaysEncrypted:
+                    description: |-
+                      Decrypts a source's Always Encrypted columns, so that the target holds their plaintext. Without
+                      it they are replicated as bytes.
+                    nullable: true
+                    properties:
+                      keysSecretRef:
+                        description: A PFX file, or PEM without a password. Either may hold several keys.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      passwordSecretRef:
+                        description: The PFX file's password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - keysSecretRef
+                    type: object
+                  capture:
+                    default:
+                      enableCdc: false
+                    description: How a source's changes are read. By default, from change tables.
+                    properties:
+                      changeTables:
+                        description: |-
+                          Read the change tables of SQL Server's change data capture. It has no fields: write
+                          `changeTables: {}`.
+                        nullable: true
+                        type: object
+                      enableCdc:
+                        default: false
+                        description: |-
+                          Let tasks enable change data capture on the database and on their tables, and make a new
+                          capture instance after a column is added.
+                        type: boolean
+                      pollInterval:
+                        description: How long to wait before asking an idle source again. By default, 500ms.
+                        nullable: true
+                        pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                        type: string
+                      transactionLog:
+                        description: Read the transaction log and its backups.
+                        nullable: true
+                        properties:
+                          backups:
+                            default:
+                              virtualDevices: false
+                            description: Where the log backups that msdb lists are now. By default, where they were written.
+                            properties:
+                              location:
+                                description: A folder that holds them. The worker reads the files itself, which spares the server.
+                                nullable: true
+                                properties:
+                                  azure:
+                                    description: Azure Blob Storage.
+                                    nullable: true
+                                    properties:
+                                      account:
+                                        description: The storage account's name.
+                                        maxLength: 24
+                                        pattern: ^[a-z0-9]+$
+                                        type: string
+                                      container:
+                                        description: The container's name.
+                                        maxLength: 63
+                                        pattern: ^[-a-z0-9]+$
+                                        type: string
+                                      credentialsSecretRef:
+                                        description: The account's access key. By default, the pod's workload identity is used.
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            description: The key within the Secret.
+                                            maxLength: 253
+                                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                            type: string
+                                          name:
+                                            description: The Secret's name.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                      endpoint:
+                                        description: The account's URL, where it is not the usual one.
+                                        maxLength: 1024
+                                        nullable: true
+                                        pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                                        type: string
+                                      prefix:
+                                        description: A folder within the container. By default, its root.
+                                        nullable: true
+                                        type: string
+                                    required:
+                                    - account
+                                    - container
+                                    type: object
+                                  gcs:
+                                    description: Google Cloud Storage.
+                                    nullable: true
+                                    properties:
+                                      bucket:
+                                        description: The bucket's name.
+                                        maxLength: 222
+                                        pattern: ^[-._a-z0-9]+$
+                                        type: string
+                                      credentialsSecretRef:
+                                        description: A service account's key, in JSON. By default, the pod's workload identity is used.
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            description: The key within the Secret.
+                                            maxLength: 253
+                                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                            type: string
+                                          name:
+                                            description: The Secret's name.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                      prefix:
+                                        description: A folder within the bucket. By default, its root.
+                                        nullable: true
+                                        type: string
+                                    required:
+                                    - bucket
+                                    type: object
+                                  path:
+                                    description: A local folder, relative to the manifest. Only for runs outside a cluster.
+                                    nullable: true
+                                    type: string
+                                  s3:
+                                    description: Amazon S3, or a store with the same API and conditional writes.
+                                    nullable: true
+                                    properties:
+                                      bucket:
+                                        description: The bucket's name.
+                                        maxLength: 255
+                                        pattern: ^[-._a-zA-Z0-9]+$
+                                        type: string
+                                      credentialsSecretRef:
+                                        description: |-
+                                          A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. By default, the pod's
+                                          workload identity is used.
+                                        nullable: true
+                                        properties:
+                                          name:
+                                            description: The Secret's name.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      endpoint:
+                                        description: The URL of a store other than Amazon's.
+                                        maxLength: 1024
+                                        nullable: true
+                                        pattern: ^https?://([-._a-zA-Z0-9]+|\[[:0-9a-fA-F]+\])(:[0-9]{1,5})?(/[-._/a-zA-Z0-9]*)?$
+                                        type: string
+                                      prefix:
+                                        description: A folder within the bucket. By default, its root.
+                                        nullable: true
+                                        type: string
+                                      region:
+                                        description: The bucket's region. By default, the environment's, or us-east-1.
+                                        maxLength: 63
+                                        nullable: true
+                                        pattern: ^[-_a-zA-Z0-9]+$
+                                        type: string
+                                    required:
+                                    - bucket
+                                    type: object
+                                  volume:
+                                    description: A PersistentVolumeClaim in the same namespace, which is mounted into the worker.
+                                    nullable: true
+                                    properties:
+                                      claimName:
+                                        description: The claim's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                        type: string
+                                      subPath:
+                                        description: A folder within the volume. By default, its root.
+                                        maxLength: 1024
+                                        nullable: true
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: must be a relative path without ..
+                                          rule: '!self.startsWith(''/'') && !(''/'' + self + ''/'').contains(''/../'')'
+                                    required:
+                                    - claimName
+                                    type: object
+                                type: object
+                                x-kubernetes-validations:
+                                - message: set exactly one of path, volume, s3, azure and gcs
+                                  rule: '[has(self.path), has(self.volume), has(self.s3), has(self.azure), has(self.gcs)].filter(set, set).size() == 1'
+                              serverPath:
+                                description: The folder that they have been moved to, as the server names it. The server reads them.
+                                maxLength: 200
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              virtualDevices:
+                                default: false
+                                description: |-
+                                  Also use backups that another product took through a virtual device. It must put a native copy
+                                  of each in that folder, under the device's name.
+                                type: boolean
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set at most one of serverPath and location
+                              rule: '!has(self.serverPath) || !has(self.location)'
+                            - message: virtualDevices needs serverPath or location
+                              rule: '!self.virtualDevices || has(self.serverPath) || has(self.location)'
+                          mode:
+                            default: PrioritizeOnline
+                            description: Where to look for changes. The two Prioritize modes turn to the other place when the first lacks them.
+                            enum:
+                            - PrioritizeOnline
+                            - PrioritizeBackup
+                            - BackupOnly
+                            - OnlineOnly
+                            type: string
+                          truncationPrevention:
+                            default:
+                              stopAgents: false
+                            description: How the server is kept from discarding log that has not been read.
+                            properties:
+                              interval:
+                                description: How often the log behind the checkpoint is released. By default, 5m.
+                                nullable: true
+                                pattern: ^[0-9]{1,9}(ms|s|m|h)$
+                                type: string
+                              method:
+                                description: |-
+                                  StartTransactions keeps a transaction open on the table tailrace_truncation_safeguard. ReplDone
+                                  releases replicated log with sp_repldone, and allows no other reader of the database's log. By
+                                  default StartTransactions, and Disabled in the mode BackupOnly.
+                                enum:
+                                - StartTransactions
+                                - ReplDone
+                                - Disabled
+                                - null
+                                nullable: true
+                                type: string
+                              retainedLogMax:
+                                description: |-
+                                  While the active log is larger, the task warns, and StartTransactions holds none of it. By
+                                  default, 10Gi.
+                                nullable: true
+                                pattern: ^[0-9]{1,7}(Ki|Mi|Gi|Ti)$|^[0-9]{1,18}$
+                                type: string
+                              stopAgents:
+                                default: false
+                                description: Let ReplDone stop and disable the database's CDC capture job and Log Reader Agent.
+                                type: boolean
+                            type: object
+                            x-kubernetes-validations:
+                            - message: stopAgents needs the method ReplDone
+                              rule: '!self.stopAgents || (has(self.method) && self.method == ''ReplDone'')'
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the mode OnlineOnly reads no backups
+                          rule: self.mode != 'OnlineOnly' || !(has(self.backups.serverPath) || has(self.backups.location) || self.backups.virtualDevices)
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set at most one of changeTables and transactionLog
+                      rule: '!has(self.changeTables) || !has(self.transactionLog)'
+                  database:
+                    description: The database's name.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  host:
+                    description: The DNS name or IP address of the server, or of an availability group's listener.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  instance:
+                    description: A named instance, whose port the SQL Server Browser is asked for.
+                    maxLength: 16
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  passwordSecretRef:
+                    description: The Secret that holds the password.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within the Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  port:
+                    description: The server's port, by default 1433. With instance, the SQL Server Browser's, by default 1434.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  tls:
+                    default:
+                      mode: VerifyFull
+                      strict: false
+                    description: How the connection is encrypted and the server verified.
+                    properties:
+                      caSecretRef:
+                        description: PEM certificates to trust besides the system's.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      mode:
+                        default: VerifyFull
+                        description: |-
+                          VerifyFull checks the server's certificate and name. Require encrypts without checking, and
+                          Disable does not encrypt.
+                        enum:
+                        - VerifyFull
+                        - VerifyCa
+                        - Require
+                        - Disable
+                        type: string
+                      serverName:
+                        description: The name in the server's certificate, where it is not the host's.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      strict:
+                        default: false
+                        description: Use TDS 8.0, in which TLS comes before any other byte. It needs SQL Server 2022 or Azure SQL.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: use VerifyFull, with serverName set to the name in the certificate
+                      rule: self.mode != 'VerifyCa'
+                    - message: strict, caSecretRef and serverName need the mode VerifyFull
+                      rule: self.mode == 'VerifyFull' || !(self.strict || has(self.caSecretRef) || has(self.serverName))
+                  username:
+                    description: The SQL login.
+                    nullable: true
+                    type: string
+                  usernameSecretRef:
+                    description: The Secret that holds the login's name.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within the Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - database
+                - host
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of username, usernameSecretRef and accessTokenSecretRef
+                  rule: '[has(self.username), has(self.usernameSecretRef), has(self.accessTokenSecretRef)].filter(set, set).size() == 1'
+                - message: an access token takes no password
+                  rule: '!has(self.accessTokenSecretRef) || !has(self.passwordSecretRef)'
+                - message: an access token needs TLS
+                  rule: '!has(self.accessTokenSecretRef) || self.tls.mode != ''Disable'''
               sqlServerBackups:
                 description: SQL Server's full and log backups, as a source.
                 nullable: true
@@ -1560,8 +2008,8 @@ spec:
                   rule: has(self.location.path) || has(self.location.volume)
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of postgres, sqlServerBackups, sqlite and file
-              rule: '[has(self.postgres), has(self.sqlServerBackups), has(self.sqlite), has(self.file)].filter(set, set).size() == 1'
+            - message: set exactly one of postgres, sqlServer, sqlServerBackups, sqlite and file
+              rule: '[has(self.postgres), has(self.sqlServer), has(self.sqlServerBackups), has(self.sqlite), has(self.file)].filter(set, set).size() == 1'
           status:
             default:
               observedGeneration: -1

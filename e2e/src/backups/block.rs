@@ -40,12 +40,12 @@ pub(super) fn checksum(sectors: &[u8]) -> u32 {
 
 /// Blocks that follow each other in one virtual log file.
 #[derive(Clone)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub first: Lsn,
     pub bytes: Vec<u8>,
 }
 
-pub(super) struct Log {
+pub(crate) struct Log {
     pub runs: Vec<Run>,
     /// Of the block that is being filled.
     first: Lsn,
@@ -91,6 +91,12 @@ impl Log {
         }
         (self.records, self.used, self.previous_size) = (Vec::new(), HEADER_BYTES, size);
         self.first
+    }
+
+    /// Goes on in this later virtual file.
+    pub fn skip_to(&mut self, file: u32) {
+        self.flush();
+        self.first = Lsn { file, block: 16, slot: 1 };
     }
 
     /// The blocks from the one that holds this record.

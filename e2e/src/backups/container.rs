@@ -4,7 +4,7 @@ use tailrace_sqlserver_log::Lsn;
 
 use super::{Fields, block::Run, utf16};
 
-pub(super) struct Set<'a> {
+pub(crate) struct Set<'a> {
     /// `D` or `L`.
     pub kind: u8,
     pub database: &'a str,
@@ -17,7 +17,7 @@ pub(super) struct Set<'a> {
 }
 
 /// The start of a file, to which any number of sets may be appended.
-pub(super) fn media_header(id: u64) -> Vec<u8> {
+pub(crate) fn media_header(id: u64) -> Vec<u8> {
     let family = Fields::new(32).u64(0, id).u16(20, 1).u16(24, 1).0;
     [block(b"TAPE", Fields::new(140), &[(b"RAID", &family)]), filemark()].concat()
 }

@@ -4,7 +4,7 @@
 
 pub mod block;
 mod catalog;
-mod container;
+pub(crate) mod container;
 mod database;
 pub mod exercise;
 mod keys;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::SqlServer;
 use crate::{
@@ -16,18 +17,23 @@ const VALUES_MAX: usize = 1000;
 pub struct SqlServerFixture {
     pub server: SqlServer,
     capture: Value,
+    _backups: Option<AbortOnDropHandle<Result<()>>>,
 }
 
 impl SqlServerFixture {
     pub async fn target() -> Result<Self> {
-        Ok(Self { server: SqlServer::start().await?, capture: json!({}) })
+        Ok(Self { server: SqlServer::start().await?, capture: json!({}), _backups: None })
     }
 
     /// `capture` is that field of the Endpoint.
     pub async fn source(capture: Value) -> Result<Self> {
         let server = SqlServer::start().await?;
         server.make_source().await?;
-        Ok(Self { server, capture })
+        // Backups truncate the log at any moment, and markers die with their worker.
+        let reads_backups =
+            capture["transactionLog"].is_object() && capture["transactionLog"]["mode"] != "OnlineOnly";
+        let backups = if reads_backups { Some(server.keep_backing_up().await?) } else { None };
+        Ok(Self { server, capture, _backups: backups })
     }
 
     fn spec(&self) -> Value {

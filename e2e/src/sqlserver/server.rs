@@ -9,6 +9,7 @@ use rustls::{
 };
 use serde_json::{Value, json};
 use tiberius::{AuthMethod, Config, EncryptionLevel};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Session,
@@ -144,8 +145,26 @@ impl SqlServer {
     /// Does all that a source needs, but for its tables.
     pub async fn make_source(&self) -> Result<()> {
         self.execute("ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON").await?;
+        self.execute(&format!("BACKUP DATABASE {0} TO DISK = N'{0}.bak'", self.database)).await?;
         self.execute("EXEC sys.sp_cdc_enable_db; EXEC sys.sp_configure 'max text repl size', -1; RECONFIGURE")
             .await
+    }
+
+    /// Into the server's default folder.
+    pub async fn back_up_log(&self, file: &str) -> Result<()> {
+        self.execute(&format!("BACKUP LOG {0} TO DISK = N'{0}_{file}'", self.database)).await
+    }
+
+    /// Backs the log up again and again, until the handle is dropped.
+    pub async fn keep_backing_up(&self) -> Result<AbortOnDropHandle<Result<()>>> {
+        let (mut session, name) = (self.connect().await?, self.database.clone());
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+            for number in 0_u64.. {
+                session.execute(&format!("BACKUP LOG {name} TO DISK = N'{name}_{number}.trn'")).await?;
+                tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            }
+            Ok(())
+        })))
     }
 
     pub async fn enable_cdc(&self, table: &str, instance: &str) -> Result<()> {

@@ -14,9 +14,11 @@ use super::{
 /// A row of each source. That of an outer join may be empty.
 pub type Tuple = [Row];
 
+type Eval<'a> = Box<dyn Fn(&Tuple) -> Outcome<Val> + 'a>;
+
 pub struct Bound<'a> {
     pub own: Type,
-    pub eval: Box<dyn Fn(&Tuple) -> Outcome<Val> + 'a>,
+    pub eval: Eval<'a>,
 }
 
 #[derive(Clone)]
@@ -190,6 +192,7 @@ fn arithmetic<'a>(operator: String, operands: Vec<Bound<'a>>) -> Outcome<Bound<'
             (Val::Number(left, scale), "*", Val::Number(right, other)) => {
                 Val::Number(left * right, scale + other)
             }
+            (Val::Float(left), "*", Val::Number(right, 0)) => Val::Float(left * right as f64),
             (Val::Number(left, 0), "%", Val::Number(right @ 1.., 0)) => Val::Number(left % right, 0),
             (Val::Number(left, scale), "+" | "-", Val::Number(right, other)) => {
                 let [left, right] = [(left, scale), (right, other)]

@@ -135,11 +135,13 @@ impl State {
         Ok(())
     }
 
+    pub fn runs_job(&self) -> bool {
+        self.cdc.has_job && !self.settings.is_agent_stopped
+    }
+
     /// One run of the capture job.
     pub fn scan(&mut self) {
-        let Some(mapping) =
-            self.cdc.time_mapping.filter(|_| self.cdc.has_job && !self.settings.is_agent_stopped)
-        else {
+        let Some(mapping) = self.cdc.time_mapping.filter(|_| self.runs_job()) else {
             return;
         };
         self.cdc.instances.iter_mut().for_each(|instance| instance.has_started = true);

@@ -68,6 +68,7 @@ pub fn element(sql: &mut Cursor<'_>, table: &mut Definition, work: Option<&Work<
         "PRIMARY KEY",
         "DEFAULT",
         "PERSISTED",
+        "ENCRYPTED WITH ( COLUMN_ENCRYPTION_KEY =",
         "MASKED WITH ( FUNCTION =",
     ];
     let mut is_key = false;
@@ -77,6 +78,16 @@ pub fn element(sql: &mut Cursor<'_>, table: &mut Definition, work: Option<&Work<
             "DEFAULT" => column.default = Some(sql.expr()?),
             "PERSISTED" => column.is_persisted = true,
             "NULL" => {}
+            _ if option.starts_with("ENCRYPTED") => {
+                let name = sql.name()?;
+                column.key_id = work
+                    .and_then(|work| work.state.column_keys.iter().position(|key| key.0 == name))
+                    .map(|index| index as Id + 1);
+                sql.expect(", ENCRYPTION_TYPE =")
+                    .and_then(|()| sql.name())
+                    .and_then(|_| sql.expect(", ALGORITHM ="))?;
+                sql.expr().and_then(|_| sql.expect(")"))?;
+            }
             "NOT NULL" | "IDENTITY" | "PRIMARY KEY" => {
                 column.is_nullable = false;
                 column.is_identity |= option == "IDENTITY";
@@ -117,7 +128,7 @@ impl Work<'_> {
         self.state.demand(self.session, "ALTER", &table)?;
         sql.list(|sql| element(sql, &mut table, Some(self)))?;
         self.keep_for_undo(table.id)?;
-        table.partition = (1 << 56) + (self.state.next_id() << 16);
+        table.partition = self.state.next_partition();
         self.redefine(table);
         Ok(())
     }
@@ -171,7 +182,21 @@ impl Work<'_> {
             "REBUILD",
         ];
         match sql.eat_any(&choices) {
-            Some("ADD") => element(sql, &mut table, Some(self))?,
+            Some("ADD") => {
+                element(sql, &mut table, Some(self))?;
+                for column in
+                    table.columns.iter_mut().skip(old.columns.len()).filter(|column| !column.is_nullable)
+                {
+                    let default = column
+                        .default
+                        .as_ref()
+                        .map(|default| Scope::empty(self.context()).bind(default))
+                        .transpose()?;
+                    column.backfill = default
+                        .map(|default| (default.converted(column.own, false).eval)(&[]))
+                        .transpose()?;
+                }
+            }
             Some("ALTER COLUMN") => {
                 let mut altered = Definition::default();
                 element(sql, &mut altered, None)?;
@@ -183,7 +208,10 @@ impl Work<'_> {
                 let name = sql.name()?;
                 table.indexes.retain(|index| index.name != name);
             }
-            Some("REBUILD") => table.partition = (1 << 56) + (self.state.next_id() << 16),
+            Some("REBUILD") => {
+                table.partition = self.state.next_partition();
+                table.is_compressed = sql.eat("WITH ( DATA_COMPRESSION = ROW )");
+            }
             Some(words) if words.starts_with("DROP") => match table.position(&sql.name()?) {
                 Ok(position) => table.columns[position].is_dropped = true,
                 Err(error) if words == "DROP COLUMN" => return Err(error),
@@ -219,18 +247,16 @@ impl Work<'_> {
             let mut values = Vec::new();
             for (position, column) in new.columns.iter().enumerate() {
                 let scope = Scope { context: self.context(), sources: vec![(String::new(), new.clone())] };
-                let filler = column
-                    .formula
-                    .as_ref()
-                    .map(|formula| &formula.1)
-                    .or(column.default.as_ref().filter(|_| !column.is_nullable));
+                let filler = column.formula.as_ref().map(|formula| &formula.1);
                 values.push(match (old.columns.get(position), filler) {
                     (Some(was), _) if was.own == column.own => row[position].clone(),
                     (Some(was), _) => row[position].clone().convert(was.own, column.own, false)?,
                     (None, Some(filler)) => {
                         (scope.bind(filler)?.converted(column.own, false).eval)(std::slice::from_ref(row))?
                     }
-                    (None, None) if column.is_nullable => Val::Null,
+                    (None, None) if column.is_nullable || column.backfill.is_some() => {
+                        column.backfill.clone().into()
+                    }
                     (None, None) => return fail(4901, "A column that is added needs NULL or a default."),
                 });
             }

@@ -7,6 +7,7 @@ use super::{
     types::{Kind, Type},
     value::{DAYS_TO_1900, TICKS_PER_MINUTE, Val},
 };
+pub use crate::backups::utf16;
 
 pub const DONE: u8 = 0xFD;
 pub const DONE_PROC: u8 = 0xFE;
@@ -15,12 +16,6 @@ pub const MORE: u16 = 1;
 pub const FAILED: u16 = 2;
 pub const COUNTED: u16 = 0x10;
 pub const ATTENTION: u16 = 0x20;
-
-pub fn utf16(text: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(2 * text.len());
-    text.encode_utf16().for_each(|unit| bytes.extend_from_slice(&unit.to_le_bytes()));
-    bytes
-}
 
 /// With its length in one byte.
 pub fn short_text(text: &str) -> Vec<u8> {

@@ -20,7 +20,7 @@ pub fn bind<'a>(context: Context<'a>, name: &str, arguments: Vec<Bound<'a>>) -> 
         "SYSDATETIMEOFFSET" | "TODATETIMEOFFSET" => Kind::Offset.into(),
         "CURRENT_TRANSACTION_ID" => Kind::BigInt.into(),
         "SYS.FN_CDC_GET_MAX_LSN" => Type { length: 10, ..Kind::Binary.into() },
-        "REPLICATE" => Type { length: -1, ..arguments[0].own },
+        "REPLICATE" | "LOWER" => Type { length: -1, ..arguments[0].own },
         _ if name.ends_with("NAME") && name != "HAS_PERMS_BY_NAME" => {
             Type { length: 516, ..Kind::NVarChar.into() }
         }
@@ -58,6 +58,9 @@ fn call(Context { state, session }: Context<'_>, name: &str, values: &[Val]) -> 
             None => return fail(102, "The simulator knows only patterns that end in %."),
         },
         ("REPLICATE", [_, count]) => (&text(0).repeat(count.int().unwrap_or(0) as usize)).into(),
+        ("LOWER", [_]) => (&text(0).to_lowercase()).into(),
+        ("CHARINDEX", [_, _]) => text(1).find(text(0)).map_or(0, |index| index as i64 + 1).into(),
+        ("@@SERVERNAME", []) => "simulator".into(),
         ("@@ROWCOUNT", []) => (session.row_count as i64).into(),
         ("@@SPID", []) => session.id.into(),
         ("@@TRANCOUNT" | "XACT_STATE", []) => session.is_in_transaction.into(),

@@ -14,7 +14,9 @@ mod dml;
 mod encode;
 mod functions;
 mod log;
+mod log_views;
 mod procedures;
+mod rows;
 mod select;
 mod session;
 mod statement;
@@ -64,7 +66,15 @@ pub struct Settings {
     pub faults: Vec<(String, Fault)>,
     pub is_agent_stopped: bool,
     pub is_in_availability_group: bool,
+    /// The database has a publication, whose Log Reader Agent is a job here or on this distributor.
     pub is_published: bool,
+    pub remote_distributor: Option<String>,
+    /// The log is truncated as far as it may be, just before the next `fn_dblog` begins.
+    pub truncates_before_read: bool,
+    /// Backups are also written to this folder, as files.
+    pub backup_folder: Option<std::path::PathBuf>,
+    /// The server finds backups only in this folder, rather than where it wrote them.
+    pub backups_moved_to: Option<String>,
     pub recovery_fork: u8,
     /// The new image of an update also lacks the large values that it left alone, as some servers' do.
     pub omits_unchanged_values: bool,
@@ -138,6 +148,22 @@ impl Simulator {
     pub fn cut_connections(&self) {
         let mut state = self.shared.state();
         state.sessions.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| state.end_session(id));
+    }
+
+    /// Appends records that a real server wrote, which belong to these tables by their partitions.
+    pub fn replay(&self, partitions: &[(&str, i64)], records: Vec<(tailrace_sqlserver_log::Lsn, Vec<u8>)>) {
+        let state = &mut *self.shared.state();
+        for table in state.tables.values_mut().map(|table| &mut table.definition) {
+            if let Some((_, partition)) = partitions.iter().find(|(name, _)| *name == table.name) {
+                Arc::make_mut(table).partition = *partition;
+            }
+        }
+        state.log.replay(records);
+    }
+
+    /// Every statement that Tailrace has sent, with this text in it.
+    pub fn count_of(&self, text: &str) -> usize {
+        self.shared.state().received.iter().filter(|sql| sql.contains(text)).count()
     }
 
     /// Lets the capture job leave the mark that it leaves every five minutes in an idle database.

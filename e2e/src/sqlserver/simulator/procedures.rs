@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Outcome, bind::Scope, fail, functions::path_in, select::ResultSet, session::Work, tokens::Cursor,
-    value::Val,
-};
+use super::{Outcome, bind::Scope, fail, functions::path_in, session::Work, tokens::Cursor, value::Val};
 
 impl Work<'_> {
-    pub fn execute(&mut self, sql: &mut Cursor<'_>) -> Outcome<Option<ResultSet>> {
+    pub fn execute(&mut self, sql: &mut Cursor<'_>) -> Outcome {
         let (name, mut arguments) = (sql.path()?.pop().unwrap_or_default(), BTreeMap::new());
         while !sql.0.is_empty() {
             let mut named = *sql;
@@ -46,8 +43,8 @@ impl Work<'_> {
             "sp_cdc_cleanup_change_table" => {
                 self.state.clean_up(text("@capture_instance"), arguments.get("@low_water_mark"))?
             }
-            _ => return self.execute_for_log(&name, &arguments),
+            _ => self.execute_for_log(&name, &arguments)?,
         }
-        Ok(None)
+        Ok(())
     }
 }

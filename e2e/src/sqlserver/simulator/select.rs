@@ -147,6 +147,13 @@ fn scan<'a>(scope: &mut Scope<'a>, source: &Source, filter: Option<&Expr>) -> Ou
     let slots =
         table.rows.range((low.map_or(Edge::Unbounded, |low| Edge::Included(vec![low])), Edge::Unbounded));
     let slots = slots.take_while(move |(key, _)| high.as_ref().is_none_or(|high| key[0] <= *high));
+    let mut writers = slots
+        .clone()
+        .take_while(|_| source.waits_for_rows)
+        .filter_map(|(_, slot)| Some(slot.pending.as_ref()?.0));
+    if let Some(writer) = writers.find(|writer| *writer != session.id) {
+        return Err(Stop::Blocked(writer));
+    }
     Ok(Box::new(
         slots.filter_map(move |(key, slot)| Some((key.clone(), slot.visible(session.id, as_of)?.clone()))),
     ))

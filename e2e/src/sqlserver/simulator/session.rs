@@ -73,7 +73,7 @@ impl Work<'_> {
     }
 
     /// Returns the record's LSN, and that of the transaction's record before it.
-    pub fn log(&mut self, body: Body) -> (Lsn, Lsn) {
+    pub fn log(&mut self, body: Body<'_>) -> (Lsn, Lsn) {
         let (log, transaction) = (&mut self.state.log, &mut self.session.transaction);
         let (begin, previous) = transaction.logged.unwrap_or_else(|| {
             let begin = log.append(transaction.id, 0, Body::Begin);
@@ -111,7 +111,10 @@ impl Work<'_> {
         let (change, mut previous_lsn) =
             (Change { table: definition.clone(), before, after, sequence, is_replicated }, 0);
         if !change.table.is_temporary() {
-            previous_lsn = self.log(Body::Change(change.clone())).1;
+            if is_replicated && let Some(fragment) = super::rows::large_value(&change) {
+                self.log(Body::Fragment(&change.table, &fragment));
+            }
+            previous_lsn = self.log(Body::Change(&change)).1;
             self.session.transaction.replicated_count += u32::from(is_replicated);
         }
         self.session.transaction.undo.push(Undo::Row { table, key, earlier, change, previous_lsn });
@@ -134,7 +137,7 @@ impl Work<'_> {
                         self.state.log.append(
                             self.session.transaction.id,
                             previous_lsn,
-                            Body::Compensation(change),
+                            Body::Compensation(&change),
                         );
                     }
                 }
@@ -150,9 +153,7 @@ impl Work<'_> {
             self.undo_to(0);
         }
         let Transaction { logged, replicated_count, .. } = self.session.transaction;
-        let end = logged.map(|(begin, _)| {
-            self.log(Body::End { commits, begin, replicated_count, time: super::log::local_time() }).0
-        });
+        let end = logged.map(|(begin, _)| self.log(Body::End { commits, begin, replicated_count }).0);
         let (me, lsn, mut changes) = (self.session.id, end.unwrap_or(0), Vec::new());
         let next = Transaction { id: self.state.next_id(), ..Transaction::default() };
         for undo in std::mem::replace(&mut self.session.transaction, next).undo {

@@ -47,8 +47,7 @@ impl Work<'_> {
         } else if sql.eat("DELETE") {
             self.delete(sql)?
         } else if sql.eat("EXEC") {
-            result = self.execute(sql)?;
-            0
+            self.execute(sql).map(|()| 0)?
         } else {
             self.command(sql).map(|()| 0)?
         };
@@ -218,6 +217,8 @@ impl Work<'_> {
             "CREATE SEQUENCE",
             "CREATE LOGIN",
             "CREATE USER",
+            "CREATE COLUMN MASTER KEY",
+            "CREATE COLUMN ENCRYPTION KEY",
             "GRANT",
             "ALTER ROLE",
             "ALTER SERVER ROLE",
@@ -246,6 +247,15 @@ impl Work<'_> {
                     (sql.name()?, sql.expect("WITH PASSWORD =").and_then(|()| sql.expr())?);
                 let password = Scope::constant(self.context(), &password)?;
                 self.state.passwords.insert(name, password.text().unwrap_or_default().into());
+            }
+            Some("CREATE COLUMN MASTER KEY") => sql.0 = &[],
+            Some("CREATE COLUMN ENCRYPTION KEY") => {
+                let name = sql.name()?;
+                let mut values = sql.expect("WITH VALUES").and_then(|()| {
+                    sql.list(|sql| sql.name().and_then(|_| sql.expect("=")).and_then(|()| sql.expr()))
+                })?;
+                let wrapped = Scope::constant(self.context(), &values.pop().unwrap_or(Expr::Star))?;
+                self.state.column_keys.push((name, wrapped));
             }
             Some("CREATE USER") => drop(sql.name()?),
             Some("GRANT") => {

@@ -32,6 +32,8 @@ pub struct Column {
     /// As the catalog prints it, and parsed.
     pub formula: Option<(String, Expr)>,
     pub is_persisted: bool,
+    /// The default that rows from before the column hold without storing it.
+    pub backfill: Option<Val>,
     pub key_id: Option<Id>,
 }
 
@@ -55,6 +57,7 @@ pub struct Definition {
     pub altered_at: Lsn,
     /// A rebuild gives another.
     pub partition: Id,
+    pub is_compressed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -96,11 +99,15 @@ pub struct State {
     /// What `ALTER DATABASE` and `sp_configure` have set.
     pub options: BTreeMap<String, String>,
     pub sequences: BTreeMap<String, i64>,
+    /// Each column key's name and wrapped value.
+    pub column_keys: Vec<(String, Val)>,
     pub log: Log,
     pub cdc: Cdc,
     /// The session that has the role of the database's log reader.
     pub log_reader: Option<Id>,
     pub last_session: Id,
+    /// The statements that Tailrace has sent.
+    pub received: Vec<String>,
     /// In a benchmark, the large replies by their requests.
     pub replies: BTreeMap<Vec<u8>, Arc<super::encode::Reply>>,
     counter: Id,
@@ -108,7 +115,8 @@ pub struct State {
 
 impl Column {
     pub fn new(name: &str, own: Type) -> Self {
-        let (is_identity, is_masked, is_dropped, is_persisted, default, formula, key_id) = Default::default();
+        let (is_identity, is_masked, is_dropped, is_persisted, default, formula, key_id, backfill) =
+            Default::default();
         Self {
             name: name.into(),
             own,
@@ -120,6 +128,7 @@ impl Column {
             formula,
             is_persisted,
             key_id,
+            backfill,
         }
     }
 }
@@ -179,6 +188,10 @@ impl State {
     pub fn next_id(&mut self) -> Id {
         self.counter += 1;
         self.counter + 50
+    }
+
+    pub fn next_partition(&mut self) -> Id {
+        (1 << 56) + (self.next_id() << 17)
     }
 
     pub fn schema_id(&self, name: &str) -> Option<Id> {

@@ -39,6 +39,8 @@ pub struct Source {
     pub alias: String,
     /// Its hints keep a shared lock until the transaction ends.
     pub holds_lock: bool,
+    /// Its hints wait for the writers of the rows that it may read.
+    pub waits_for_rows: bool,
     pub on: Option<Expr>,
     pub is_outer: bool,
 }
@@ -212,10 +214,18 @@ impl Cursor<'_> {
         let has_alias = matches!(self.0.first(), Some(Token::Word(word)) if word.len() == 1 && word.chars().all(char::is_alphabetic));
         let alias = if has_alias { self.name()? } else { name[name.len() - 1].clone() };
         let hint = |own: &mut Self| {
-            own.eat_any(&["HOLDLOCK", "TABLOCK", "REPEATABLEREAD", "READCOMMITTEDLOCK"])
+            own.eat_any(&["HOLDLOCK", "TABLOCK", "REPEATABLEREAD", "READCOMMITTEDLOCK", "NOLOCK"])
                 .map_or_else(|| own.unknown(), Ok)
         };
-        let holds_lock = self.eat("WITH") && self.list(hint)?.contains(&"HOLDLOCK");
-        Ok(Source { name, arguments, alias, holds_lock, on: None, is_outer: false })
+        let hints = if self.eat("WITH") { self.list(hint)? } else { Vec::new() };
+        Ok(Source {
+            name,
+            arguments,
+            alias,
+            holds_lock: hints.contains(&"HOLDLOCK"),
+            waits_for_rows: hints.contains(&"READCOMMITTEDLOCK"),
+            on: None,
+            is_outer: false,
+        })
     }
 }

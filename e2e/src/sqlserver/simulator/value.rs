@@ -133,6 +133,7 @@ impl Val {
                 fit_float(*digits as f64 / 10_f64.powi((*scale).into()), to)
             }
             (Self::Number(digits, scale), _) => fit_number(*digits, *scale, to),
+            (Self::Float(float), Kind::BigInt) => Some((*float as i64).into()),
             (Self::Float(float), Kind::Real | Kind::Float) => fit_float(*float, to),
             (Self::Moment(ticks, offset), kind) if kind.is_moment() => fit_moment(*ticks, *offset, to),
             (Self::Guid(_), Kind::Guid) => return Ok(self),

@@ -4,6 +4,7 @@ use tailrace_model::TICKS_PER_DAY;
 
 use super::{
     DATABASE, Outcome, ddl, encode, fail, log,
+    rows::LARGE_UNIT,
     session::{Context, Session},
     storage::{Column, Definition, Row, Table},
     types::{COLLATIONS, Kind},
@@ -24,7 +25,9 @@ pub fn view<'a>(columns: &str, rows: impl IntoIterator<Item = Vec<Val>> + 'a) ->
 /// A time that grows with the number.
 fn date(number: u128) -> Val {
     Val::Moment(
-        DAYS_TO_1970 * TICKS_PER_DAY + ((number >> 16) as u32 as i64 * 256 + number as u16 as i64) * 100_000,
+        DAYS_TO_1970 * TICKS_PER_DAY
+            + (((number >> 48) as i64 * 65_536 + (number >> 16) as u32 as i64) * 2048 + number as u16 as i64)
+                * 100_000,
         0,
     )
 }
@@ -45,7 +48,7 @@ fn column_row(table: &Definition, position: usize, column: &Column) -> Vec<Val> 
         column.is_nullable,
         column.is_identity,
         column.formula.is_some(),
-        column.default.is_some(),
+        false,
         false,
         column.is_masked,
         0,
@@ -54,13 +57,15 @@ fn column_row(table: &Definition, position: usize, column: &Column) -> Vec<Val> 
     ]
 }
 
-fn size_row(table: &Table) -> Vec<Val> {
+fn unit_rows(table: &Table) -> [Vec<Val>; 2] {
     let rows = || table.rows.values().filter_map(|slot| slot.visible(0, u128::MAX));
     let sample: Vec<_> = rows().take(20).collect();
     let cells = sample.iter().flat_map(|row| row.iter().zip(&table.definition.columns));
     let bytes = cells.map(|(value, column)| encode::plain(value, column.own).len()).sum::<usize>()
         / sample.len().max(1);
-    row![table.definition.partition, 1, (rows().count() * (bytes + 11)).div_ceil(8192) as i64]
+    let (partition, pages) =
+        (table.definition.partition, (rows().count() * (bytes + 11)).div_ceil(8192) as i64);
+    [row![partition, partition, 1, pages], row![partition + LARGE_UNIT, partition, 2, 0]]
 }
 
 /// `None` if the name is not a view's.
@@ -102,7 +107,7 @@ pub fn read<'a>(context: Context<'a>, name: &str, arguments: &[Val]) -> Outcome<
             view(
                 "object_id int, column_id int, name nvarchar, system_type_id tinyint, user_type_id int, max_length smallint,
                 precision tinyint, scale tinyint, collation_name nvarchar, is_nullable bit, is_identity bit, is_computed bit,
-                default_object_id int, is_column_set bit, is_masked bit, generated_always_type tinyint,
+                is_sparse bit, is_column_set bit, is_masked bit, generated_always_type tinyint,
                 column_encryption_key_id int, definition nvarchar(max)",
                 columns.filter(move |found| is_all || found.2.formula.is_some()).map(|found| column_row(found.0, found.1, found.2)),
             )
@@ -118,10 +123,10 @@ pub fn read<'a>(context: Context<'a>, name: &str, arguments: &[Val]) -> Outcome<
         "sys.partitions" => view(
             "partition_id bigint, object_id int, index_id int, rows bigint, data_compression tinyint",
             state.user_tables().map(|Table { definition, rows, .. }| {
-                row![definition.partition, definition.id, !definition.key().is_empty(), rows.len() as i64, 0]
+                row![definition.partition, definition.id, !definition.key().is_empty(), rows.len() as i64, definition.is_compressed]
             }),
         ),
-        "sys.allocation_units" => view("container_id bigint, type tinyint, used_pages bigint", state.user_tables().map(size_row)),
+        "sys.allocation_units" => view("allocation_unit_id bigint, container_id bigint, type tinyint, used_pages bigint", state.user_tables().flat_map(unit_rows)),
         "sys.triggers" => view(
             "parent_id int, name nvarchar, is_disabled bit",
             tables().flat_map(|table| table.triggers.iter().map(|(name, is_enabled)| row![table.id, name, !is_enabled])),
@@ -166,6 +171,9 @@ pub fn read<'a>(context: Context<'a>, name: &str, arguments: &[Val]) -> Outcome<
             let [from, to] = [0, 1].map(|index| arguments.get(index).and_then(Val::int).unwrap_or(0));
             view("value int", (from..=to).map(|value| row![value]))
         }
-        _ => Ok(None),
-    }
+        "sys.column_encryption_key_values" => view(
+ "column_encryption_key_id int, encrypted_value varbinary(8000)",
+ (1..).zip(&state.column_keys).map(|(id, (_, wrapped))| row![id, wrapped.clone()]),
+ ),
+ _ => super::log_views::read(context, name, arguments), }
 }

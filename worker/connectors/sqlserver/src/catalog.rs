@@ -38,7 +38,8 @@ pub struct ColumnDefinition {
     pub is_computed: bool,
     /// A computed column's, if the login may see it.
     pub formula: Option<String>,
-    pub has_default: bool,
+
+    pub is_sparse: bool,
     pub is_column_set: bool,
     pub is_masked: bool,
     /// The period of a temporal table.
@@ -86,8 +87,8 @@ pub async fn read(connection: &mut Connection, ids: &[ObjectId]) -> Result<BTree
             FROM sys.tables WHERE object_id IN ({ids});
             SELECT c.object_id, c.column_id, c.name, COALESCE(TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id)),
                 c.system_type_id, c.max_length, c.precision, c.scale, c.collation_name, c.is_nullable, c.is_identity,
-                c.is_computed, f.definition, c.default_object_id, c.is_column_set, c.is_masked, c.generated_always_type,
-                c.column_encryption_key_id
+                c.is_computed, f.definition, c.is_sparse, c.is_column_set, c.is_masked, c.generated_always_type,
+                c.column_encryption_key_id, CAST(COLLATIONPROPERTY(c.collation_name, 'CodePage') AS int)
             FROM sys.columns c LEFT JOIN sys.computed_columns f ON f.object_id = c.object_id AND f.column_id = c.column_id
             WHERE c.object_id IN ({ids}) ORDER BY c.object_id, c.column_id;
             SELECT i.object_id, i.name, i.is_primary_key, i.is_unique, i.type, i.has_filter, i.is_disabled,
@@ -129,6 +130,7 @@ fn column(row: &Record) -> Result<ColumnDefinition> {
         precision: row.int(6)?,
         scale: row.int(7)?,
         collation: row.text(8).map(Into::into),
+        code_page: row.int(18).unwrap_or(0),
     };
     Ok(ColumnDefinition {
         id: row.int(1)?,
@@ -138,7 +140,7 @@ fn column(row: &Record) -> Result<ColumnDefinition> {
         is_identity: row.flag(10),
         is_computed: row.flag(11),
         formula: row.text(12).map(Into::into),
-        has_default: row.flag(13),
+        is_sparse: row.flag(13),
         is_column_set: row.flag(14),
         is_masked: row.flag(15),
         is_generated: row.flag(16),

@@ -15,7 +15,6 @@ use tailrace_model::{Abilities, Environment, Result, Source, Target};
 
 use crate::{server::ServerInfo, tds::Pool};
 
-const SYSTEM: &str = "sqlServer";
 const CONTROL_SCHEMA: &str = "tailrace";
 
 pub async fn source(

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tailrace_model::{DataType, NativeType, Value};
 
-use crate::{SYSTEM, tds::Param};
+use tailrace_sqlserver_log::values::{Base, CodePage, SYSTEM, SqlType};
+
+use crate::tds::Param;
 
 /// As `sys.columns` has it, with an alias type replaced by its base. It is stored with a table's
 /// definition, so its serialised form is part of the state's format.
@@ -17,6 +19,7 @@ pub struct ColumnType {
     pub precision: u8,
     pub scale: u8,
     pub collation: Option<String>,
+    pub code_page: u16,
 }
 
 /// Types that are handled alike.
@@ -43,16 +46,14 @@ pub enum Family {
     Unknown,
 }
 
-const CLR_SYSTEM_ID: u8 = 240;
-
 impl ColumnType {
     pub fn new(name: &str, length: i16, precision: u8, scale: u8) -> Self {
-        Self { name: name.into(), system_id: 0, length, precision, scale, collation: None }
+        Self { name: name.into(), system_id: 0, length, precision, scale, collation: None, code_page: 0 }
     }
 
     pub fn family(&self) -> Family {
         match &*self.name {
-            _ if self.system_id == CLR_SYSTEM_ID => Family::Clr,
+            _ if self.system_id == Base::Clr as u8 => Family::Clr,
             "bit" => Family::Bit,
             "tinyint" | "smallint" | "int" | "bigint" => Family::Integer,
             "real" => Family::Real,
@@ -108,27 +109,28 @@ impl ColumnType {
         self.collation.as_ref().map(|collation| format!(" COLLATE {collation}")).unwrap_or_default()
     }
 
-    pub fn data_type(&self) -> Option<DataType> {
-        Some(match self.family() {
-            Family::Bit => DataType::Bool,
-            Family::Integer => match self.length {
-                1 => DataType::UInt8,
-                2 => DataType::Int16,
-                4 => DataType::Int32,
-                _ => DataType::Int64,
-            },
-            Family::Real => DataType::Float32,
-            Family::Float => DataType::Float64,
-            Family::Decimal => DataType::Decimal(Some((self.precision.into(), self.scale.into()))),
-            Family::Date => DataType::Date,
-            Family::Time => DataType::Time,
-            Family::Timestamp => DataType::Timestamp,
-            Family::Guid => DataType::Uuid,
-            Family::Narrow | Family::Unicode => DataType::String(self.units().map(|units| units as u32)),
-            Family::Offset | Family::Document | Family::Variant => DataType::String(None),
-            Family::Binary | Family::Clr => DataType::Bytes,
-            Family::Unknown => return None,
+    /// As the decoder of rows knows it.
+    pub fn stored(&self) -> Option<SqlType> {
+        let Self { length: max_length, precision, scale, .. } = *self;
+        Some(SqlType {
+            base: Base::from_id(self.system_id)?,
+            max_length,
+            precision,
+            scale,
+            code_page: CodePage(self.code_page),
         })
+    }
+
+    pub fn data_type(&self) -> Option<DataType> {
+        if self.name == "json" { Some(DataType::String(None)) } else { self.stored().map(SqlType::data_type) }
+    }
+
+    /// What an encrypted column is without its key.
+    pub fn ciphertext(&self) -> Self {
+        Self {
+            system_id: Base::VarBinary as u8,
+            ..Self::new("varbinary", if self.is_lob() { -1 } else { 8000 }, 0, 0)
+        }
     }
 
     pub fn native(&self) -> NativeType {

@@ -2,7 +2,7 @@
 
 use tailrace_model::{Findings, Problem, Result};
 
-use super::{Setup, instances};
+use super::{Setup, instances, log};
 use crate::tds::Connection;
 
 pub async fn findings(setup: &Setup, connection: &mut Connection) -> Result<Findings> {
@@ -51,7 +51,7 @@ pub async fn findings(setup: &Setup, connection: &mut Connection) -> Result<Find
     let (is_enabled, enables) = (row.flag(1), setup.settings.enable_cdc);
     let enable = instances::enable_database_statement(info, &setup.host);
     let may_enable = info.is_sysadmin || info.is_azure_database || enable.contains("rds_");
-    if !is_enabled && !(enables && may_enable) {
+    if !(is_enabled || enables && may_enable) {
         let message = format!("change data capture is not enabled for database {}", info.database);
         faults.push(Problem::new("cdc-disabled", message, format!("as a sysadmin, {enable}")));
     }
@@ -67,6 +67,9 @@ pub async fn findings(setup: &Setup, connection: &mut Connection) -> Result<Find
         findings.warnings.push(Problem::new("cdc-side-effects", message, "have the application use DELETE"));
     }
     findings.warnings.extend(large_values(connection).await?);
+    if let Some(settings) = setup.log() {
+        log::check(setup, settings, connection, &mut findings).await?;
+    }
     Ok(findings)
 }
 

@@ -7,10 +7,11 @@ use tailrace_model::{Error, Kind, Result};
 use super::{
     Setup,
     instances::{self, Instance},
+    log,
     shape::{Shape, depends_on, refusal},
 };
 use crate::{
-    catalog::{self, Definition, ObjectId},
+    catalog::{self, ColumnDefinition, Definition, ObjectId},
     sql::{qualified, quote},
     tds::Connection,
     types::Family,
@@ -23,8 +24,8 @@ struct Obstacles {
     sees_masked: bool,
     /// The security policy that filters each table, quoted.
     policies: BTreeMap<ObjectId, String>,
-    /// The collations whose code page is not the database's.
-    foreign_collations: Vec<String>,
+    /// The database's.
+    code_page: u16,
 }
 
 pub struct Described {
@@ -57,6 +58,8 @@ pub async fn describe(
     let mut definitions = catalog::read(connection, ids).await?;
     let mut instances = if setup.captures { instances::read(connection).await? } else { Default::default() };
     let obstacles = Obstacles::read(connection).await?;
+    let storage =
+        if setup.log().is_some() { log::read_storage(connection, ids).await? } else { Default::default() };
     let mut described = |id: &ObjectId| {
         let definition = Arc::new(definitions.remove(id).ok_or_else(|| dropped(*id))?);
         let table = Described { definition, instances: instances.remove(id).unwrap_or_default() };
@@ -67,6 +70,9 @@ pub async fn describe(
         }
         if setup.reads_change_tables() {
             obstacles.refuse_for_change_tables(setup, &shape)?;
+        }
+        if setup.log().is_some() {
+            log::refuse(&shape, storage.get(id))?;
         }
         Ok(table)
     };
@@ -89,19 +95,16 @@ fn refuse_uncaptured(setup: &Setup, Described { definition: table, instances }: 
 
 impl Obstacles {
     async fn read(connection: &mut Connection) -> Result<Self> {
-        let sql = "SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK');
+        let sql = "SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK'),
+                CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int) FROM sys.databases WHERE name = DB_NAME();
             SELECT f.target_object_id, SCHEMA_NAME(p.schema_id), p.name
             FROM sys.security_predicates f JOIN sys.security_policies p ON p.object_id = f.object_id
-            WHERE p.is_enabled = 1 AND f.predicate_type = 0;
-            SELECT DISTINCT c.collation_name FROM sys.columns c JOIN sys.databases d ON d.name = DB_NAME()
-            WHERE COLLATIONPROPERTY(c.collation_name, 'CodePage') <> COLLATIONPROPERTY(d.collation_name, 'CodePage')";
-        let mut found =
-            Self { sees_masked: false, policies: BTreeMap::new(), foreign_collations: Vec::new() };
+            WHERE p.is_enabled = 1 AND f.predicate_type = 0";
+        let mut found = Self { sees_masked: false, policies: BTreeMap::new(), code_page: 0 };
         for row in connection.rows(sql).await? {
             match row.set() {
-                0 => found.sees_masked = row.flag(0),
-                1 => drop(found.policies.insert(row.int(0)?, qualified(&row.name(1)?, &row.name(2)?))),
-                _ => found.foreign_collations.push(row.name(0)?),
+                0 => (found.sees_masked, found.code_page) = (row.flag(0), row.int(1)?),
+                _ => drop(found.policies.insert(row.int(0)?, qualified(&row.name(1)?, &row.name(2)?))),
             }
         }
         Ok(found)
@@ -116,6 +119,19 @@ impl Obstacles {
         if let Some(masked) = shape.columns.iter().find(|column| column.is_masked && !self.sees_masked) {
             let cause = format!("column {} would be read masked", masked.name);
             return Err(refusal(table, "permission-denied", cause, setup.info.lacks("UNMASK", "").remedy));
+        }
+        let is_locked = |column: &&ColumnDefinition| {
+            column.key_id.zip(setup.keys.as_ref()).is_some_and(|(id, keys)| !keys.ids.contains(&id))
+        };
+        if let Some(locked) = shape.columns.iter().find(is_locked) {
+            let grant = setup.info.lacks("VIEW ANY COLUMN ENCRYPTION KEY DEFINITION", "").remedy;
+            let cause = format!("no master key opens the key of column {}", locked.name);
+            return Err(refusal(
+                table,
+                "wrong-master-key",
+                cause,
+                format!("put its master key in alwaysEncrypted, and {grant}"),
+            ));
         }
         if let Some(policy) = self.policies.get(&table.id) {
             let remedy = format!("ALTER SECURITY POLICY {policy} WITH (STATE = OFF), or {EXCLUDE}");
@@ -142,8 +158,7 @@ impl Obstacles {
                     remedy,
                 ));
             }
-            let is_foreign =
-                sql_type.collation.as_ref().is_some_and(|own| self.foreign_collations.contains(own));
+            let is_foreign = sql_type.code_page != self.code_page;
             if sql_type.family() == Family::Narrow && is_foreign && column.key_id.is_none() {
                 let cause =
                     format!("change tables can damage column {name}, whose code page is not the database's");

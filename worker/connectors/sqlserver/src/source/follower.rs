@@ -11,13 +11,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tailrace_model::{Cell, Change, Operation, Position, Problem, Result, RowBuilder, Snapshot, Stamp};
+use tailrace_model::{Cell, Error, Operation, Position, Problem, Result, RowBuilder, Snapshot};
+use tailrace_sqlserver_log::changes::bare;
 
 use super::{
     Setup,
     describe::Described,
     instances::{self, Instance, Instances},
-    lsn,
     outbox::Outbox,
     scan::Scan,
     session::Session,
@@ -95,12 +95,15 @@ impl Follower {
             self.tables.insert(id, Followed { described, shape, instance, announces_until });
         }
         if !news.is_empty() {
-            let mark = self.setup.want(lsn::mark(connection).await?);
-            news.iter().for_each(|id| {
-                _ = self.tables.entry(*id).and_modify(|table| table.announces_until = Some(mark))
-            });
+            let mark = self.setup.want(self.setup.mark(connection).await?);
+            news.into_iter().for_each(|id| self.announce(id, mark));
         }
         self.plan_backfill().await
+    }
+
+    /// Fails unless every table's commits after `position` can still be had.
+    pub fn ensure_covered(&self, instances: &Instances, position: Position) -> Result<()> {
+        self.tables.keys().try_for_each(|id| self.session.ensure_covered(*id, instances, position))
     }
 
     /// Reads again only the definitions that have changed.
@@ -136,6 +139,11 @@ impl Follower {
             .into_iter()
             .map(|(id, definition)| (id, Described { definition, instances: instances(id) }))
             .collect())
+    }
+
+    /// Makes the next pause come soon, and report this table's layout.
+    pub fn announce(&mut self, id: ObjectId, until: Position) {
+        self.tables.entry(id).and_modify(|table| table.announces_until = Some(until));
     }
 
     /// Makes an instance for the columns that the newest lacks, or says how to. Returns whether it made one.
@@ -220,7 +228,10 @@ impl Follower {
     /// How far capture may go from `position` before it calls [`Self::pause`] and [`Self::refresh`].
     pub fn limit(&self, position: Position) -> Position {
         let tables = self.tables.values();
-        let switches = tables.clone().flat_map(|table| table.described.instances.iter().skip(1));
+        let switches = tables
+            .clone()
+            .filter(|table| table.instance.is_some())
+            .flat_map(|table| table.described.instances.iter().skip(1));
         let switches = switches.filter_map(|instance| Some(Position(instance.start?.0 - 1)));
         let stops = tables.filter_map(|table| table.announces_until).chain(switches);
         let stops = stops
@@ -234,7 +245,7 @@ impl Follower {
         out.changes.begin(position);
         for table in self.tables.values_mut() {
             if let Some(until) = table.announces_until {
-                out.changes.push(define(&table.shape));
+                out.changes.push(bare(&table.shape.layout, Operation::Define));
                 table.announces_until = (position < until).then_some(until);
             }
         }
@@ -261,7 +272,7 @@ impl Follower {
         if added.is_empty() {
             return Ok(());
         }
-        out.changes.push(define(shape));
+        out.changes.push(bare(&shape.layout, Operation::Define));
         let has_value = join(
             added.iter().map(|column| format!("{} IS NOT NULL", quote(&shape.columns[*column].name))),
             " OR ",
@@ -277,7 +288,7 @@ impl Follower {
                     });
                     let after_start = buffer.len();
                     buffer.extend_from_slice(row.as_bytes());
-                    Ok::<_, tailrace_model::Error>(after_start)
+                    Ok::<_, Error>(after_start)
                 })?;
             }
             out.send_if_full(cut).await?;
@@ -287,15 +298,5 @@ impl Follower {
             .columns()
             .insert(shape.definition.id, shape.columns.iter().map(|column| column.id).collect());
         view.finish(shape, Ok(()))
-    }
-}
-
-fn define(shape: &Shape) -> Change<'_> {
-    Change {
-        layout: &shape.layout,
-        operation: Operation::Define,
-        before: None,
-        after: None,
-        stamp: Stamp::default(),
     }
 }

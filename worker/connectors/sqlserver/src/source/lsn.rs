@@ -1,8 +1,9 @@
 //! Log sequence numbers as the server's views and procedures spell them.
 
 use tailrace_model::{Error, Position, Result};
+use tailrace_sqlserver_log::Lsn;
 
-use crate::tds::{Connection, Param, Record};
+use crate::tds::{Param, Record};
 
 /// From `binary(10)`.
 pub fn from_binary(bytes: &[u8]) -> Option<Position> {
@@ -25,12 +26,8 @@ pub fn numeric_in(row: &Record, column: usize) -> Result<Position> {
     ))
 }
 
-pub fn show(Position(lsn): Position) -> String {
-    format!("{:08X}:{:08X}:{:04X}", (lsn >> 48) as u32, (lsn >> 16) as u32, lsn as u16)
-}
-
-pub fn parse(text: &str) -> Option<Position> {
-    from_binary(&hex::decode(text.trim_start_matches("0x").replace(':', "")).ok()?)
+pub fn show(position: Position) -> String {
+    Lsn::from(position).to_string()
 }
 
 /// Within a transaction, selects the log's present end. A savepoint is the only way to write a log
@@ -39,7 +36,6 @@ pub const MARK: &str = "SAVE TRANSACTION mark;
     SELECT database_transaction_most_recent_savepoint_lsn FROM sys.dm_tran_database_transactions
     WHERE transaction_id = CURRENT_TRANSACTION_ID() AND database_id = DB_ID()";
 
-/// A position after every commit so far, and which is no commit's.
-pub async fn mark(connection: &mut Connection) -> Result<Position> {
-    numeric_in(&connection.one(format!("BEGIN TRANSACTION; {MARK}; COMMIT TRANSACTION")).await?, 0)
+pub fn parse(text: &str) -> Result<Position> {
+    text.parse::<Lsn>().map(Into::into)
 }

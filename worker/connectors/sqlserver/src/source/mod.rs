@@ -3,9 +3,11 @@
 mod change_tables;
 mod check;
 mod describe;
-mod evidence;
+
 mod follower;
 mod instances;
+mod keys;
+mod log;
 mod lsn;
 mod outbox;
 mod ranges;
@@ -23,10 +25,17 @@ use tailrace_model::{
     Abilities, Capture, Environment, Error, Findings, Health, Layout, Position, Preparation, Prepared,
     Result, Snapshot, Source, Table, TableId, TableName, TaskKey,
 };
+use tailrace_sqlserver_log::{encryption::plaintext_warning, values::keeps_rows};
 use tokio::sync::Mutex;
 
 use self::{
-    describe::Described, follower::Follower, session::Session, setup::Setup, shape::Shape, shape::object_id,
+    describe::Described,
+    follower::Follower,
+    log::{LogAccess, LogReader},
+    session::Session,
+    setup::Setup,
+    shape::Shape,
+    shape::object_id,
     snapshot::SqlServerSnapshot,
 };
 
@@ -36,7 +45,13 @@ pub struct SqlServerSource {
     readers: usize,
     session: OnceLock<Arc<Session>>,
     /// From `prepare` until `capture` takes it.
-    follower: Mutex<Option<Follower>>,
+    reader: Mutex<Option<Reader>>,
+    log: Option<LogAccess>,
+}
+
+enum Reader {
+    ChangeTables(Box<Follower>),
+    Log(Box<LogReader>),
 }
 
 impl SqlServerSource {
@@ -48,11 +63,14 @@ impl SqlServerSource {
     ) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let readers = task.full_load.parallel_segments.map_or(cores.clamp(2, 8), usize::from);
+        let setup = Arc::new(Setup::new(server, task.changes.enabled, env).await?);
+        let looks_up = target.is_none_or(|target| target.log.is_none());
         Ok(Self {
-            setup: Arc::new(Setup::new(server, task.changes.enabled, env).await?),
+            log: setup.log().map(|settings| LogAccess::new(settings, looks_up, &**env)).transpose()?,
+            setup,
             readers: readers.min(target.map_or(usize::MAX, |target| target.writers_max)).max(1),
             session: OnceLock::new(),
-            follower: Mutex::default(),
+            reader: Mutex::default(),
         })
     }
 
@@ -115,21 +133,30 @@ impl Source for SqlServerSource {
             });
         }
         let mut connection = setup.pool.lease().await?;
-        let (session, notes) = Session::open(setup, &mut connection, &preparation).await?;
-        let session = self.session.get_or_init(|| Arc::new(session));
+        let (session, mut notes) = Session::open(setup, &mut connection, &preparation).await?;
+        let (session, mut start) = (self.session.get_or_init(|| Arc::new(session)), preparation.resume);
         // Before `now`, so that a run which ends there has followed every change of definition.
         let mut follower = Follower::new(setup.clone(), session.clone());
         follower.refresh(&mut connection, session.start).await?;
-        follower
-            .tables
-            .keys()
-            .try_for_each(|id| session.ensure_covered(*id, &follower.instances, session.start))?;
-        *self.follower.lock().await = Some(follower);
-        Ok(Prepared { start: session.start, notes, reloads })
+        follower.ensure_covered(&follower.instances, session.start)?;
+        let tables = follower.tables.values().map(|table| &table.shape);
+        let decrypted = tables.filter(|shape| {
+            setup.keys.is_some() && shape.columns.iter().any(|column| column.key_id.is_some())
+        });
+        setup.warn("plaintext", decrypted.map(|shape| plaintext_warning(&shape.layout.table.name)).collect());
+        *self.reader.lock().await = Some(match &self.log {
+            None => Reader::ChangeTables(follower.into()),
+            Some(access) => {
+                let reader = LogReader::prepare(setup, access, follower, &preparation, &mut notes).await?;
+                start = Some(reader.start);
+                Reader::Log(reader.into())
+            }
+        });
+        Ok(Prepared { start: start.unwrap_or(session.start), notes, reloads })
     }
 
     async fn now(&self) -> Result<Position> {
-        Ok(self.setup.want(lsn::mark(&mut *self.setup.pool.lease().await?).await?))
+        Ok(self.setup.want(self.setup.mark(&mut *self.setup.pool.lease().await?).await?))
     }
 
     async fn snapshot(&self, tables: &[TableId]) -> Result<Arc<dyn Snapshot>> {
@@ -141,32 +168,45 @@ impl Source for SqlServerSource {
     }
 
     async fn capture(&self, capture: Capture) -> Result<()> {
-        let follower = self.follower.lock().await.take();
-        let follower = follower.ok_or_else(|| Error::internal("the source has not been prepared"))?;
-        change_tables::capture(&self.setup, follower, capture).await
+        let reader = self.reader.lock().await.take();
+        match reader.ok_or_else(|| Error::internal("the source has not been prepared"))? {
+            Reader::ChangeTables(follower) => change_tables::capture(&self.setup, *follower, capture).await,
+            Reader::Log(reader) => reader.capture(capture).await,
+        }
     }
 
     fn lets_changes_wait(&self) -> bool {
         false
     }
 
+    /// An added column needs no proof: capture reports it together with the rows that have a value in it.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {
-        evidence::vouch(old, new)
+        keeps_rows(old, new)
     }
 
     async fn health(&self, _task: &TaskKey) -> Result<Health> {
-        Ok(Health { retained_log_bytes: None, warnings: self.setup.warnings() })
+        let mut health = Health { retained_log_bytes: None, warnings: self.setup.warnings() };
+        if let Some(settings) = self.setup.log() {
+            log::health(settings, &mut *self.setup.pool.lease().await?, &mut health).await?;
+        }
+        Ok(health)
     }
 
     async fn release(&self, task: &TaskKey) -> Result<()> {
-        instances::remove_own(&mut *self.setup.pool.lease().await?, task, |_| false).await
+        let mut connection = self.setup.pool.lease().await?;
+        log::deregister(&mut connection, task).await?;
+        instances::remove_own(&mut connection, task, |_| false).await
     }
 
     fn manual_release(&self, task: &TaskKey) -> Option<String> {
         let prefix = instances::own_prefix(task);
         let advice =
             format!("run sys.sp_cdc_disable_table for each capture instance whose name begins with {prefix}");
-        self.setup.settings.enable_cdc.then_some(advice)
+        let steps = [
+            self.setup.settings.enable_cdc.then_some(advice),
+            self.log.as_ref().map(|_| log::deregister_statement(task)),
+        ];
+        Some(crate::sql::join(steps.into_iter().flatten(), "; ")).filter(|steps| !steps.is_empty())
     }
 
     fn show(&self, position: Position) -> String {

@@ -10,11 +10,13 @@ const EVENT_BYTES: usize = 256 << 10;
 pub struct Outbox {
     pub changes: Changes,
     pub events: Sender<Event>,
+    /// The start of the oldest transaction that is still open.
+    pub restart: Position,
 }
 
 impl Outbox {
     pub fn new(events: Sender<Event>) -> Self {
-        Self { changes: Changes::default(), events }
+        Self { changes: Changes::default(), events, restart: Position(u128::MAX) }
     }
 
     /// In the middle of the transaction `order`.
@@ -39,6 +41,7 @@ impl Outbox {
         let room = if backlog { EVENT_BYTES } else { 0 };
         let mut changes = std::mem::replace(&mut self.changes, Changes::with_capacity(room));
         changes.backlog = backlog;
+        changes.hold_restart(self.restart);
         self.events.send(Event::Committed(changes)).await
     }
 }

@@ -20,11 +20,14 @@ use crate::{
 };
 
 const FORK_NOTE: &str = "recoveryFork";
+const METHOD_NOTE: &str = "captureMethod";
 const SINCE_NOTE: &str = "since/";
 
 pub struct Session {
     pub task: TaskKey,
     pub start: Position,
+    /// The change tables are read, so they must hold all that is needed.
+    needs_history: bool,
     pub tables: BTreeMap<ObjectId, Captured>,
     /// The columns of each table that the target has, or gets from a load.
     columns: Mutex<BTreeMap<ObjectId, BTreeSet<u32>>>,
@@ -57,20 +60,24 @@ impl Session {
             .one("SELECT recovery_fork_guid FROM sys.database_recovery_status WHERE database_id = DB_ID()");
         let fork = fork.await?.shown(0)?;
         let is_other_fork = asked.notes.get(FORK_NOTE).is_some_and(|known| Some(known) != fork.as_ref());
-        if asked.resume.is_some() && (is_other_fork || asked.reached > lsn::mark(connection).await?) {
+        if asked.resume.is_some() && (is_other_fork || asked.reached > setup.mark(connection).await?) {
             return Err(gap(format!(
                 "database {} has been restored or has failed over with loss, so its log is not the one that led to {}",
                 setup.info.database,
                 lsn::show(asked.reached)
             )));
         }
+        let method = if setup.log().is_some() { "transactionLog" } else { "changeTables" };
+        if asked.resume.is_some() && asked.notes.get(METHOD_NOTE).is_some_and(|known| known != method) {
+            return Err(gap(format!("the checkpoint cannot be carried over to capture.{method}")));
+        }
         let ids: Vec<_> = asked.tables.iter().map(|table| object_id(&table.id)).collect();
         if setup.settings.enable_cdc && asked.start_from.is_none() {
             enable(setup, connection, asked.task, &ids).await?;
         }
-        let (instances, now) = (instances::read(connection).await?, lsn::mark(connection).await?);
+        let (instances, now) = (instances::read(connection).await?, setup.mark(connection).await?);
         let start = match asked.start_from {
-            Some(start) => locate(connection, start, now).await?,
+            Some(start) => locate(setup, connection, start, now).await?,
             None => asked.resume.unwrap_or(now),
         };
         let mut notes: BTreeMap<_, _> = asked
@@ -79,7 +86,7 @@ impl Session {
             .filter(|name| name.starts_with(SINCE_NOTE))
             .map(|name| (name.clone(), None))
             .collect();
-        notes.insert(FORK_NOTE.into(), fork);
+        notes.extend([(FORK_NOTE.into(), fork), (METHOD_NOTE.into(), Some(method.into()))]);
         let (mut tables, mut columns) = (BTreeMap::new(), BTreeMap::new());
         for (id, table) in ids.into_iter().zip(asked.tables) {
             let (name, is_loading) = (format!("{SINCE_NOTE}{id}"), asked.loading.contains(&table.id));
@@ -90,18 +97,20 @@ impl Session {
             let note = kept
                 .cloned()
                 .unwrap_or_else(|| format!("{} {}", lsn::show(fresh), describe::origin(own.last())));
-            let since = note
-                .split(' ')
-                .next()
-                .and_then(lsn::parse)
-                .ok_or_else(|| Error::internal("a note is malformed"))?;
+            let since = note.split(' ').next().map_or(Ok(now), lsn::parse)?;
             notes.insert(name, Some(note));
             columns.insert(id, table.columns.iter().map(|column| column.id).collect());
             tables.insert(id, Captured { stored: table.clone(), is_loading, since });
         }
         notes.retain(|name, value| asked.notes.get(name) != value.as_ref());
         Ok((
-            Self { task: asked.task.clone(), start, tables, columns: Mutex::new(columns) },
+            Self {
+                task: asked.task.clone(),
+                start,
+                needs_history: setup.reads_change_tables(),
+                tables,
+                columns: Mutex::new(columns),
+            },
             notes.into_iter().collect(),
         ))
     }
@@ -116,11 +125,13 @@ impl Session {
             .min_by_key(|start| start.unwrap_or(Position(u128::MAX)))
         {
             None => Err(gap(format!("change data capture has been disabled for table {name}"))),
-            Some(Some(start)) if instances::covering(own, needed).is_none() => Err(gap(format!(
-                "the changes of table {name} between {} and {} have been cleaned up, or were never captured",
-                lsn::show(needed),
-                lsn::show(start)
-            ))),
+            Some(Some(start)) if self.needs_history && instances::covering(own, needed).is_none() => {
+                Err(gap(format!(
+                    "the changes of table {name} between {} and {} have been cleaned up, or were never captured",
+                    lsn::show(needed),
+                    lsn::show(start)
+                )))
+            }
             Some(_) => Ok(()),
         }
     }
@@ -144,15 +155,24 @@ async fn enable(setup: &Setup, connection: &mut Connection, task: &TaskKey, ids:
     Ok(())
 }
 
-async fn locate(connection: &mut Connection, start: &StartFrom, now: Position) -> Result<Position> {
+async fn locate(
+    setup: &Setup,
+    connection: &mut Connection,
+    start: &StartFrom,
+    now: Position,
+) -> Result<Position> {
     let refuse =
         |cause: &str, remedy: &str| Error::setup("bad-start", format!("changes.startFrom: {cause}"), remedy);
     let Some(time) = &start.time else {
-        let position = start.position.as_deref().and_then(lsn::parse).filter(|position| *position <= now);
+        let position =
+            start.position.as_deref().map(lsn::parse).transpose()?.filter(|position| *position <= now);
         return position.ok_or_else(|| {
-            refuse("the log has no such position", "write one such as 0000002A:00000548:001B")
+            refuse("the log has no such position", "give a position that the status has shown")
         });
     };
+    if setup.log().is_some() {
+        return Err(refuse("a time can be found only in change tables", "give a position"));
+    }
     let sql = "SELECT MAX(start_lsn) FROM cdc.lsn_time_mapping
             WHERE TODATETIMEOFFSET(tran_end_time, DATEPART(TZOFFSET, SYSDATETIMEOFFSET())) < CAST(@P1 AS datetimeoffset(7));
         SELECT TOP (1) 1 FROM cdc.lsn_time_mapping

@@ -6,19 +6,25 @@ use std::{
     time::Duration,
 };
 
-use tailrace_crds::{SqlServer, SqlServerCapture};
+use tailrace_crds::{Period, SqlServer, SqlServerCapture, TransactionLog};
 use tailrace_model::{Environment, Position, Problem, Result};
 use tokio::sync::watch;
 
 use super::{
     describe::{self, Described},
     instances::Instance,
+    keys::Keys,
+    lsn,
     shape::Shape,
 };
-use crate::{server::ServerInfo, tds::Pool};
+use crate::{
+    server::ServerInfo,
+    tds::{Connection, Pool, Record},
+};
 
 /// The wait between polls while a load or a run waits for capture.
 const EAGER_POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(500);
 
 pub struct Setup {
     pub pool: Arc<Pool>,
@@ -27,6 +33,7 @@ pub struct Setup {
     pub settings: SqlServerCapture,
     /// The task follows changes.
     pub captures: bool,
+    pub keys: Option<Arc<Keys>>,
     wanted: watch::Sender<Position>,
     warnings: Mutex<BTreeMap<&'static str, Vec<Problem>>>,
 }
@@ -35,6 +42,10 @@ impl Setup {
     pub async fn new(server: &SqlServer, captures: bool, env: &Arc<dyn Environment>) -> Result<Self> {
         let pool = Pool::new(server, env);
         let info = ServerInfo::read(&mut *pool.lease().await?).await?;
+        let keys = match &server.always_encrypted {
+            Some(settings) => Some(Arc::new(Keys::read(&mut *pool.lease().await?, settings, &**env).await?)),
+            None => None,
+        };
         let (wanted, warnings) = Default::default();
         Ok(Self {
             pool,
@@ -42,13 +53,28 @@ impl Setup {
             host: server.host.clone(),
             settings: server.capture.clone(),
             captures,
+            keys,
             wanted,
             warnings,
         })
     }
 
     pub fn reads_change_tables(&self) -> bool {
-        self.captures
+        self.captures && self.log().is_none()
+    }
+
+    pub fn log(&self) -> Option<&TransactionLog> {
+        self.settings.transaction_log.as_ref().filter(|_| self.captures)
+    }
+
+    /// A position after every commit so far, and which is no commit's.
+    pub async fn mark(&self, connection: &mut Connection) -> Result<Position> {
+        self.marked(&connection.one(format!("BEGIN TRANSACTION; {}; COMMIT TRANSACTION", lsn::MARK)).await?)
+    }
+
+    /// Change tables know a commit by its record's LSN, and the log's reader by that record's end.
+    pub fn marked(&self, row: &Record) -> Result<Position> {
+        Ok(Position(lsn::numeric_in(row, 0)?.0 + u128::from(self.log().is_some())))
     }
 
     /// `only` names the columns to keep, and `instance` is the one that has their changes.
@@ -58,7 +84,7 @@ impl Setup {
         only: Option<&BTreeSet<u32>>,
         instance: Option<&Instance>,
     ) -> Result<Shape> {
-        Shape::new(table.definition.clone(), only, &describe::origin(instance))
+        Shape::new(table.definition.clone(), only, &describe::origin(instance), self.keys.clone())
     }
 
     /// Makes capture reach this position even if the log is idle.
@@ -73,7 +99,8 @@ impl Setup {
 
     /// Waits until the next poll is due. Returns false once capture is to stop.
     pub async fn idle(&self, stored: &mut watch::Receiver<Position>, reached: Position) -> bool {
-        let (mut wanted, interval) = (self.wanted.subscribe(), self.settings.poll_interval.duration());
+        let (mut wanted, interval) =
+            (self.wanted.subscribe(), self.settings.poll_interval.map_or(POLL, Period::duration));
         let pause = if self.wanted() > reached { interval.min(EAGER_POLL) } else { interval };
         tokio::select! {
             () = tokio::time::sleep(pause) => true,

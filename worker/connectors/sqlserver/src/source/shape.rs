@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::json;
 use tailrace_model::{Cell, Column, Error, Layout, Result, RowBuilder, Table, TableId, Value};
 
+use super::{keys::Keys, log};
 use crate::{
     catalog::{ColumnDefinition, Definition, ObjectId},
     sql::{list, quote},
@@ -12,13 +13,19 @@ use crate::{
     types::Family,
 };
 
+/// A row that is declared no wider stays on its page, even with encryption's overhead.
+const ROW_BYTES_SAFE: i32 = 2000;
+
 pub struct Shape {
     pub definition: Arc<Definition>,
     pub layout: Arc<Layout>,
     /// One for each of the layout's columns.
     pub columns: Vec<ColumnDefinition>,
+    /// Its log records may lack values: some are outside the row, or are not stored.
+    pub has_large_values: bool,
     /// Where each column begins among the selected ones, and where the last ends.
     offsets: Vec<usize>,
+    keys: Option<Arc<Keys>>,
 }
 
 pub fn object_id(table: &TableId) -> ObjectId {
@@ -51,25 +58,41 @@ fn key_of(table: &Definition, columns: &[ColumnDefinition]) -> Vec<usize> {
 
 impl Shape {
     /// `only` names the columns to keep. `origin` tells one unbroken record of the table's changes from another.
-    pub fn new(definition: Arc<Definition>, only: Option<&BTreeSet<u32>>, origin: &str) -> Result<Self> {
+    pub fn new(
+        definition: Arc<Definition>,
+        only: Option<&BTreeSet<u32>>,
+        origin: &str,
+        keys: Option<Arc<Keys>>,
+    ) -> Result<Self> {
         let is_kept = |column: &ColumnDefinition| only.is_none_or(|only| only.contains(&column.id));
         let has_inputs =
             |column| definition.columns.iter().all(|input| is_kept(input) || !depends_on(column, input));
         let columns = definition.columns.iter().filter(|column| is_kept(column) && !column.is_column_set);
-        let columns: Vec<_> = columns.filter(|column| has_inputs(column)).cloned().collect();
+        let mut columns: Vec<_> = columns.filter(|column| has_inputs(column)).cloned().collect();
+        for column in columns.iter_mut().filter(|column| column.key_id.is_some() && keys.is_none()) {
+            column.sql_type = column.sql_type.ciphertext();
+        }
+        let key = key_of(&definition, &columns);
         let neutral = |column: &ColumnDefinition| {
             let data_type = column.sql_type.data_type().ok_or_else(|| {
                 let cause = format!("column {} has the type {}", column.name, column.sql_type.name);
                 refusal(&definition, "unsupported-type", cause, "exclude it in spec.tables")
             })?;
             let (name, native) = (column.name.clone(), Some(column.sql_type.native()));
-            Ok(Column { id: column.id, name, data_type, nullable: column.is_nullable, native })
+            Ok(Column {
+                id: column.id,
+                name,
+                data_type,
+                nullable: column.is_nullable
+                    || (column.is_computed && !key.iter().any(|key| columns[*key].id == column.id)),
+                native,
+            })
         };
         let layout = Layout::neutral(Table {
             id: TableId(definition.id.to_string()),
             name: definition.table_name(),
             columns: columns.iter().map(neutral).collect::<Result<_>>()?,
-            key: key_of(&definition, &columns),
+            key: key.clone(),
             key_is_deferrable: false,
             evidence: json!({"origin": origin}),
         });
@@ -77,7 +100,12 @@ impl Shape {
         for column in &columns {
             offsets.push(offsets[offsets.len() - 1] + selected(column, "").len());
         }
-        Ok(Self { definition, layout, columns, offsets })
+        let bytes: i32 = columns.iter().map(|column| i32::from(column.sql_type.length)).sum();
+        let has_large_values = bytes > ROW_BYTES_SAFE
+            || columns
+                .iter()
+                .any(|column| column.sql_type.is_lob() || column.is_computed || !log::is_decodable(column));
+        Ok(Self { definition, layout, columns, has_large_values, offsets, keys })
     }
 
     pub fn key(&self) -> &[usize] {
@@ -107,9 +135,19 @@ impl Shape {
         scratch: &mut String,
     ) -> Result<()> {
         let first = self.offsets[column];
+        if let Some(keys) = self.keys.as_ref().filter(|_| self.columns[column].key_id.is_some())
+            && let Some((cell, sql_type)) = row.bytes(first).zip(self.columns[column].sql_type.stored())
+        {
+            return out
+                .cell_with(|out| sql_type.pack_encrypted(&keys.opened, cell, out))
+                .map_err(|cause| cause.error(&self.layout.table.name));
+        }
         let value = match self.offsets[column + 1] - first {
             1 => row.value(first, scratch)?,
-            _ => variant(row, first, scratch)?,
+            _ => {
+                let text = row.shown(first)?.or(row.shown(first + 1)?);
+                text.map(|text| *scratch = text).map(|()| Value::String(scratch))
+            }
         };
         match value {
             Some(value) => out.value(value),
@@ -129,7 +167,7 @@ impl Shape {
     }
 }
 
-/// A `sql_variant` takes three: its base type, then its value in one of two forms.
+/// A `sql_variant` takes two, since the driver misreads some of its base types.
 fn selected(column: &ColumnDefinition, value: &str) -> Vec<String> {
     if column.key_id.is_some() {
         return vec![value.into()];
@@ -144,12 +182,5 @@ fn selected(column: &ColumnDefinition, value: &str) -> Vec<String> {
     );
     let as_itself =
         format!("CASE WHEN {base} NOT IN (N'char', N'varchar', N'money', N'smallmoney') THEN {value} END");
-    vec![base, as_text, as_itself]
-}
-
-/// As `int:42`.
-fn variant<'a>(row: &Record, first: usize, scratch: &'a mut String) -> Result<Option<Value<'a>>> {
-    let Some(base) = row.text(first) else { return Ok(None) };
-    *scratch = format!("{base}:{}", row.shown(first + 1)?.or(row.shown(first + 2)?).unwrap_or_default());
-    Ok(Some(Value::String(scratch)))
+    vec![as_text, as_itself]
 }

@@ -71,7 +71,7 @@ impl SqlServerSnapshot {
             try_join_all(views.iter_mut().map(|view| view.run(&begin))).await?;
         }
         let mark = if setup.captures { lsn::MARK } else { "SELECT 0" };
-        let cut = lsn::numeric_in(&locker.one(format!("{mark}; COMMIT TRANSACTION")).await?, 0)?;
+        let cut = setup.marked(&locker.one(format!("{mark}; COMMIT TRANSACTION")).await?)?;
         // The server notices a change of definition after the cut, but not one just before it.
         let now = catalog::read(&mut locker, &shapes.keys().copied().collect::<Vec<_>>()).await?;
         for (id, shape) in &mut shapes {

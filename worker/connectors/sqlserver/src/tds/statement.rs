@@ -13,13 +13,6 @@ pub enum Param {
 }
 
 impl Param {
-    pub fn is_null(&self) -> bool {
-        matches!(
-            self,
-            Self::Int(None) | Self::Real(None) | Self::Float(None) | Self::Text(None) | Self::Binary(None)
-        )
-    }
-
     /// At least as many bytes as it takes on the wire.
     pub fn weight(&self) -> usize {
         match self {

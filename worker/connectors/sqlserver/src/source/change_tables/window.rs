@@ -25,7 +25,7 @@ pub struct Window<'a> {
 impl Window<'_> {
     /// Returns the last commit that it sent.
     pub async fn send(&self, connection: &mut Connection, out: &mut Outbox) -> Result<Option<Position>> {
-        self.ensure_covered(&self.follower.instances)?;
+        self.follower.ensure_covered(&self.follower.instances, self.from)?;
         let tables = self.follower.tables.values();
         let mut cursors: Vec<_> =
             tables.filter_map(|table| Some(Cursor::new(&table.shape, table.instance.as_ref()?))).collect();
@@ -56,13 +56,6 @@ impl Window<'_> {
 
     fn time_of(&self, commit: Position) -> Option<i64> {
         self.commits[self.commits.binary_search_by_key(&commit, |(position, _)| *position).ok()?].1
-    }
-
-    fn ensure_covered(&self, instances: &instances::Instances) -> Result<()> {
-        self.follower
-            .tables
-            .keys()
-            .try_for_each(|id| self.follower.session.ensure_covered(*id, instances, self.from))
     }
 
     /// One round trip for all of these tables.
@@ -101,7 +94,7 @@ impl Window<'_> {
         if self.follower.tables.keys().any(|id| !instances.contains_key(id)) {
             return Err(altered());
         }
-        self.ensure_covered(&instances)
+        self.follower.ensure_covered(&instances, self.from)
     }
 }
 
