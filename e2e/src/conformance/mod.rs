@@ -49,6 +49,11 @@ pub trait SourceFixture {
     /// How many rows of 1,000 bytes make a load split into at least three parts, if any number does.
     fn rows_for_parts(&self) -> usize;
 
+    /// Settings of the task that [`Self::rows_for_parts`] relies on.
+    fn task(&self) -> Value {
+        Value::Object(Default::default())
+    }
+
     /// Fail points that this source never leads to. All others must be reached.
     fn unreachable_fail_points(&self) -> &[&str];
 

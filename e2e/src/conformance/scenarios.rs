@@ -50,10 +50,12 @@ pub async fn a_kill_at_each_fail_point_recovers(
         source.rows_for_parts(),
         [source.unreachable_fail_points(), target.unreachable_fail_points()].concat(),
     );
+    let task = source.task();
     let points: Vec<_> = FAIL_POINTS.into_iter().filter(|point| !unreachable.contains(point)).collect();
     let mut model = Model::new(source, target);
     model.create(plain_table("large", true), (0..rows).map(|id| plain_row(id, 0, 1000)).collect()).await?;
     let mut project = model.project()?;
+    project.edit_task(task);
     for point in points {
         model.churn(30).await?;
         match point {

@@ -117,10 +117,16 @@ impl TargetFixture for PostgresFixture {
         let shown = |(name, kind): &(String, &str)| match *kind {
             "bool" => format!("{name}::text"),
             "bytes" => format!("encode({name}, 'hex')"),
-            "timestamptz" => format!("({name} AT TIME ZONE 'UTC') || 'Z'"),
+            "timestamptz" => format!("({name}::timestamptz AT TIME ZONE 'UTC') || 'Z'"),
             _ => name.clone(),
         };
         let columns: Vec<_> = table.columns.iter().map(shown).collect();
-        self.database.rows(&format!("SELECT {} FROM {}", columns.join(", "), table.name)).await
+        self.database
+            .rows(&format!(
+                "SET search_path = public, dbo; SELECT {} FROM {}",
+                columns.join(", "),
+                table.name
+            ))
+            .await
     }
 }

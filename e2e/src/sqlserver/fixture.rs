@@ -43,7 +43,6 @@ impl SqlServerFixture {
     }
 }
 
-/// A `datetimeoffset` would arrive as text with its offset, so instants are kept as the suite spells them.
 fn sql_type(kind: &str) -> &str {
     match kind {
         "bool" => "bit",
@@ -55,7 +54,8 @@ fn sql_type(kind: &str) -> &str {
         "float32" => "real",
         "float64" => "float",
         "decimal" => "decimal(38,10)",
-        "string" | "json" | "timestamptz" => "nvarchar(2000)",
+        "timestamptz" => "datetimeoffset",
+        "string" | "json" => "nvarchar(2000)",
         "bytes" => "varbinary(2000)",
         "timestamp" => "datetime2(6)",
         "uuid" => "uniqueidentifier",
@@ -68,7 +68,7 @@ fn literal(cell: &Option<String>, kind: &str) -> String {
         (None, _) => "NULL".into(),
         (Some(text), "bytes") => format!("0x{text}"),
         (Some(text), "bool") => u8::from(text == "true").to_string(),
-        (Some(text), "timestamptz") => format!("N'{text}'"),
+
         (Some(text), _) => format!("CAST(N'{}' AS {})", text.replace('\'', "''"), sql_type(kind)),
     }
 }
@@ -133,7 +133,11 @@ impl SourceFixture for SqlServerFixture {
     }
 
     fn rows_for_parts(&self) -> usize {
-        17_000
+        300
+    }
+
+    fn task(&self) -> Value {
+        json!({"fullLoad": {"commitRate": 100}})
     }
 
     fn unreachable_fail_points(&self) -> &[&str] {

@@ -7,7 +7,6 @@ use super::{
     types::{Kind, Type},
     value::{DAYS_TO_1900, TICKS_PER_MINUTE, Val},
 };
-pub use crate::backups::utf16;
 
 pub const DONE: u8 = 0xFD;
 pub const DONE_PROC: u8 = 0xFE;
@@ -16,6 +15,20 @@ pub const MORE: u16 = 1;
 pub const FAILED: u16 = 2;
 pub const COUNTED: u16 = 0x10;
 pub const ATTENTION: u16 = 0x20;
+
+pub fn utf16(text: &str) -> Vec<u8> {
+    if !text.is_ascii() {
+        return crate::backups::utf16(text);
+    }
+    // Tests run without optimisation, where iterators would take most of their time.
+    let (letters, mut bytes, mut index) = (text.as_bytes(), vec![0; 2 * text.len()], 0);
+    let units = &mut bytes[..];
+    while index < letters.len() {
+        units[2 * index] = letters[index];
+        index += 1;
+    }
+    bytes
+}
 
 /// With its length in one byte.
 pub fn short_text(text: &str) -> Vec<u8> {
@@ -184,9 +197,10 @@ impl Reply {
                 _ if is_chunked && is_null => out.put_i64_le(-1),
                 _ if is_chunked => {
                     out.put_u64_le(bytes.len() as u64);
-                    bytes
-                        .chunks(8000)
-                        .for_each(|chunk| out.extend((chunk.len() as u32).to_le_bytes().iter().chain(chunk)));
+                    for chunk in bytes.chunks(8000) {
+                        out.put_u32_le(chunk.len() as u32);
+                        out.put_slice(chunk);
+                    }
                     out.put_u32_le(0);
                     continue;
                 }

@@ -78,7 +78,7 @@ pub struct Settings {
     pub recovery_fork: u8,
     /// The new image of an update also lacks the large values that it left alone, as some servers' do.
     pub omits_unchanged_values: bool,
-    /// Statements are not judged, and a large reply is sent again from memory when its request repeats.
+    /// Statements are not judged, and a slow reply is sent again from memory when its request repeats.
     pub is_benchmark: bool,
     identity: u16,
     is_stopped: bool,

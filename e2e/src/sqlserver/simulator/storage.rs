@@ -108,7 +108,7 @@ pub struct State {
     pub last_session: Id,
     /// The statements that Tailrace has sent.
     pub received: Vec<String>,
-    /// In a benchmark, the large replies by their requests.
+    /// In a benchmark, the slow replies by their requests.
     pub replies: BTreeMap<Vec<u8>, Arc<super::encode::Reply>>,
     counter: Id,
 }

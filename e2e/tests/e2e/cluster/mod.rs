@@ -5,6 +5,7 @@ mod deletion;
 mod files;
 mod manifests;
 mod replication;
+mod sqlserver;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
