@@ -8,7 +8,7 @@ use crate::{Layout, Position, Row, queue::Weight};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
-    /// Has an after image with no unchanged cell.
+    /// Has an after image. Only on its way to a log may it have unchanged cells: values that the source lacks.
     Insert,
     /// Has an after image, and a before image unless the table has a key and it stayed the same.
     /// The key's cells in the after image are never unchanged.

@@ -97,9 +97,11 @@ impl<'a> Scope<'a> {
             }
             Expr::Column(path) => {
                 let (source, column) = self.resolve(path)?;
-                bound(self.sources[source].1.columns[column].own, move |row| {
-                    Ok(row[source].get(column).cloned().unwrap_or(Val::Null))
-                })
+                let stored = &self.sources[source].1.columns[column];
+                bound(
+                    if stored.key_id.is_some() { Type::unlimited(Kind::VarBinary) } else { stored.own },
+                    move |row| Ok(row[source].get(column).cloned().unwrap_or(Val::Null)),
+                )
             }
             Expr::Cast(inner, to) => {
                 let inner = self.bind(inner)?;

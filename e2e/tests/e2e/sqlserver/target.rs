@@ -70,7 +70,12 @@ async fn an_existing_table_keeps_nulls_identities_and_its_own_columns() -> Resul
     pair.project.edit_task(json!({"reloads": [{"id": "fix", "tables": ["*"]}]}));
     pair.replicate("SELECT", "id, n, name").await?;
     assert_eq!(pair.target.text("SELECT own FROM t WHERE id <= 20 ORDER BY id").await?, "3\n3\n4");
-    Ok(())
+    pair.source.execute("UPDATE t SET name = 'Жук' WHERE id = 10").await?;
+    pair.project
+        .edit_task(json!({"reloads": [{"id": "lossy", "tables": ["*"]}]}))
+        .expect_fault("value-does-not-fit")
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -190,11 +195,8 @@ async fn schema_changes_indexes_and_identities_are_followed() -> Result<()> {
     .await?;
     pair.replicate(r#"ALTER TABLE t RENAME "a]'b" TO added; UPDATE t SET n = 6 WHERE n = 5"#, "id, n, added")
         .await?;
-    pair.replicate(
-        "ALTER TABLE t ALTER added TYPE bigint; UPDATE t SET added = 5000000000 WHERE n = 6",
-        "id, added",
-    )
-    .await?;
+    pair.replicate("ALTER TABLE t ALTER code TYPE varchar(20)", "id").await?;
+    pair.replicate("UPDATE t SET code = 'twenty letters or so' WHERE n = 6", "id, code").await?;
     pair.replicate("TRUNCATE t; INSERT INTO t (n) VALUES (1)", "id, n").await?;
     pair.source.execute("CREATE SCHEMA sales; ALTER TABLE t SET SCHEMA sales; ALTER TABLE sales.t RENAME TO u; UPDATE sales.u SET n = 8").await?;
     pair.project.catch_up().await?;

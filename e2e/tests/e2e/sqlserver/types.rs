@@ -12,7 +12,7 @@ const VALUES: &[(&str, &str, &str)] = &[
     ("smallint", "-32768", "-32768"),
     ("bigint", "'-9223372036854775808'", "-9223372036854775808"),
     ("real", "'0.1'", "0.1"),
-    ("float", "'-216237.00000035969'", "-216237.00000035969"),
+    ("float", "'-216237.0000003597'", "-216237.0000003597"),
     ("money", "900719925474.0993", "900719925474.0993"),
     ("money", "'-922337203685477.5808'", "-922337203685477.5808"),
     ("smallmoney", "214748.3647", "214748.3647"),
@@ -203,13 +203,14 @@ async fn pymssql_and_jdbc_read_from_the_simulator_what_we_do() -> Result<()> {
     project.edit_task(json!({"changes": {"enabled": false}})).catch_up().await?;
     let sql = format!("SELECT {} FROM t", each(&values, |index, _| format!("c{index}")));
     let ours = replica(&project, &sql)?.remove(0);
-    // Python has six digits of a second, and no float of four bytes.
+    // Python has six digits of a second and no float of four bytes, and pymssql does not decode variants.
     for (client, answer, digits) in
         [("pymssql", outsiders::pymssql(&source, &[&sql])?, 6), ("JDBC", outsiders::jdbc(&source, &sql)?, 7)]
     {
         let theirs: Vec<_> = answer.split('|').collect();
         assert_eq!(theirs.len(), ours.len(), "{answer}");
         let differs = |index: &usize| match values[*index].0 {
+            "sql_variant" if client == "pymssql" => false,
             "real" => ours[*index].parse::<f32>().ok() != theirs[*index].parse().ok(),
             _ => !is_same(&ours[*index], theirs[*index], digits),
         };

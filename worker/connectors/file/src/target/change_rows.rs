@@ -117,8 +117,9 @@ impl<'a> ChangePacker<'a> {
         let cells = || {
             image.into_iter().flat_map(Row::cells).chain(std::iter::repeat(Cell::Null)).take(columns.len())
         };
-        let unchanged =
-            cells().zip(columns).filter(|(cell, _)| operation == "UPDATE" && *cell == Cell::Unchanged);
+        let unchanged = cells()
+            .zip(columns)
+            .filter(|(cell, _)| matches!(operation, "INSERT" | "UPDATE") && *cell == Cell::Unchanged);
         let unchanged: Vec<_> = unchanged.map(|(_, column)| column.name.as_str()).collect();
         let unchanged = (!unchanged.is_empty()).then(|| serde_json::json!(unchanged).to_string());
 

@@ -7,13 +7,13 @@ use tailrace_model::{Cell, Ddl, Index, Layout, Result, Table, TableName};
 use super::{
     control, fit, inspect,
     names::{self, Names},
-    plan::{self, Plan},
+    plan::{self, Plan, Slot},
 };
 use crate::{
     catalog::{ColumnDefinition, Definition},
     sql::{hash, list, qualified, quote},
-    tds::{Connection, Pool, Statement},
-    types::ColumnType,
+    tds::{Connection, MISFIT, Pool, Statement},
+    types::{ColumnType, Family},
 };
 
 pub struct Tables<'a> {
@@ -240,21 +240,46 @@ impl Tables<'_> {
         if had_key { self.build_key(&names::quoted(name), table).await } else { Ok(()) }
     }
 
+    /// A column of the twin, `s`, in the type that the table has. Fails if that would change any value.
+    async fn copied(&mut self, plan: &Plan, layout: &Layout, column: usize) -> Result<String> {
+        let (Slot { name, stored, .. }, created) = (&plan.slots[column], type_of(&layout.table, column));
+        let value = format!("s.{name}{}", stored.collate());
+        if created.declaration() == stored.declaration()
+            && (created.family() != Family::Narrow || created.collation == stored.collation)
+        {
+            return Ok(value);
+        }
+        let label = layout.column_label(column);
+        if !fit::converts_plainly(&created, stored) {
+            let remedy =
+                format!("ALTER TABLE {} ALTER COLUMN {}", plan.table, declared(&layout.table, column));
+            return Err(plan::unfit(
+                format!("{label} has a type in the target that a reload cannot fill"),
+                remedy,
+            ));
+        }
+        let value = stored.cast(&format!("s.{name}"));
+        // A `datetime` is exact to the millisecond that it prints.
+        let printed =
+            if stored.name == "datetime" { format!("CAST({value} AS datetime2(3))") } else { value.clone() };
+        let is_kept = created
+            .is_identical(&format!("s.{name}"), &format!("CAST({printed} AS {})", created.declaration()));
+        let sql = format!(
+            "IF EXISTS (SELECT 1 FROM {} s WHERE NOT ({is_kept})) THROW {MISFIT}, N'a value would be changed by its type in the target', 1",
+            names::quoted(&names::scratch(&layout.table.name))
+        );
+        self.connection.run(sql).await.map_err(|error| error.concerning(label))?;
+        Ok(value)
+    }
+
     /// If `merges`, rows that the table has already are updated, and those that the twin lacks are deleted.
     async fn append_rows(&mut self, layout: &Arc<Layout>, merges: bool) -> Result<()> {
         let plan = Plan::new(layout, &self.stored(&layout.table.name).await?, self.names)?;
         let (table, twin) = (&plan.table, names::quoted(&names::scratch(&layout.table.name)));
-        let value = |column: usize| {
-            let slot = &plan.slots[column];
-            let is_as_created = slot.stored.declaration() == type_of(&layout.table, column).declaration();
-            let value = format!("s.{}{}", slot.name, slot.stored.collate());
-            if is_as_created { Ok(value) } else { Err(column) }
-        };
-        let values = (0..plan.slots.len()).map(value).collect::<Result<Vec<_>, _>>().map_err(|column| {
-            let (label, wanted) = (layout.column_label(column), declared(&layout.table, column));
-            let message = format!("{label} has another type in the target, into which a copy could round");
-            plan::unfit(message, format!("ALTER TABLE {table} ALTER COLUMN {wanted}"))
-        })?;
+        let mut values = Vec::new();
+        for column in 0..plan.slots.len() {
+            values.push(self.copied(&plan, layout, column).await?);
+        }
         let mut select =
             format!("SELECT {} FROM {twin} s", list(plan.inserted.iter().map(|column| &values[*column])));
         if merges {

@@ -94,6 +94,12 @@ pub fn suits(column: &Column, stored: &ColumnType) -> bool {
     }
 }
 
+/// Whether the server's own conversion spells a value as we would.
+pub fn converts_plainly(from: &ColumnType, to: &ColumnType) -> bool {
+    let is_number = |own: &ColumnType| matches!(own.family(), Family::Integer | Family::Decimal);
+    from.family() == to.family() || (from.is_text() && to.is_text()) || (is_number(from) && is_number(to))
+}
+
 /// Why the column would refuse or change the value.
 pub fn misfit(stored: &ColumnType, value: Value<'_>) -> Option<&'static str> {
     let unless = |fits: bool, reason| (!fits).then_some(reason);

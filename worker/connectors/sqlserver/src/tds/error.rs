@@ -9,6 +9,7 @@ use tiberius::error::Error as DriverError;
 /// What our own statements throw.
 pub const FENCED: u32 = 50_001;
 pub const WRONG_COUNT: u32 = 50_002;
+pub const MISFIT: u32 = 50_003;
 
 const RETRIED: &str = "none; it is tried again";
 
@@ -56,6 +57,7 @@ fn by_number(number: u32, text: &str) -> Error {
         2601 | 2627 | 1505 => {
             (Kind::Conflict, "duplicate-key", "a row with that key or unique value exists", MEND_CONFLICT)
         }
+        MISFIT => (Kind::Data, "value-does-not-fit", text, MEND_ROW),
         515 | 547 => (Kind::Data, "constraint-violated", text, MEND_ROW),
         511 | 1946 | 2628 | 8152 => {
             (Kind::Data, "value-does-not-fit", "a value, key or row is too long", MEND_ROW)

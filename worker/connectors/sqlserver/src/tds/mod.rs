@@ -9,7 +9,7 @@ mod statement;
 
 pub use connection::{Connection, Reply};
 pub use dial::Dialer;
-pub use error::{FENCED, WRONG_COUNT, has_number};
+pub use error::{FENCED, MISFIT, WRONG_COUNT, has_number};
 pub use pool::Pool;
 pub use record::Record;
 pub use statement::{Param, Statement};
