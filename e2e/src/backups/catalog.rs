@@ -286,6 +286,7 @@ impl Database {
 
     fn drop_storage(&mut self, transaction: Transaction, storage: Storage) {
         self.add(transaction, UNITS, unit_row(storage.unit, 1, storage.partition), &[]);
+        self.free(storage.unit);
         self.remove(transaction, PARTITIONS, &storage.partition.to_le_bytes());
         self.remove(transaction, UNITS, &storage.unit.to_le_bytes());
     }

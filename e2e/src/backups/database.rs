@@ -321,7 +321,7 @@ impl Database {
     /// Without a record, since the tests that follow pages do not truncate.
     pub(super) fn free(&mut self, unit: u64) {
         self.last_pages.remove(&unit);
-        self.pages.values_mut().filter(|page| page.unit == unit).for_each(|page| page.unit = 0);
+        self.pages.values_mut().filter(|page| page.unit == unit).for_each(|page| page.rows.clear());
     }
 
     /// Writes a value outside the row that is to hold it.

@@ -194,7 +194,7 @@ impl Describer {
 
 fn storage(catalog: &Catalog, id: u64) -> Option<Partition> {
     let others = catalog.children(SystemTable::Units, id).filter(|row| row.u8_at(12) != Some(IN_ROW_DATA));
-    let large_units = others.map(|row| row.u64_at(4).map(UnitId)).collect::<Option<_>>()?;
+    let large_units = others.map(|row| row.u64_at(4).map(UnitId::new)).collect::<Option<_>>()?;
     Some(Partition {
         id,
         unit: catalog.rows_unit(id),

@@ -115,7 +115,7 @@ impl Schema for History {
     }
 
     fn unit(&mut self, unit: UnitId) -> Option<Arc<Shape>> {
-        let partition = self.catalog.find(SystemTable::Units, &unit.0.to_le_bytes())?.u64_at(13)?;
+        let partition = self.catalog.partition_of(unit)?;
         let Owner::Table(shape, _) = self.partition(partition) else { return None };
         Some(shape)
     }

@@ -169,6 +169,11 @@ impl Catalog {
                 Ok(())
             })?;
         }
+        // Rows that nothing claims would be missing from some table.
+        for unit in pages.image.units().filter(|unit| !unit.is_system() && catalog.partition_of(*unit).is_none()) {
+            let cause = "it has rows in an allocation unit that its catalog does not list";
+            pages.scan(unit, &pages.extents_of(unit), |_| Err(unsupported(file, cause, "run DBCC CHECKDB, and take another full backup")))?;
+        }
         match catalog.all(SystemTable::Objects, &[]).next() {
             Some(_) => Ok(catalog.clone()),
             None => Err(unsupported(
@@ -202,7 +207,12 @@ impl Catalog {
 
     pub(super) fn rows_unit(&self, partition: u64) -> Option<UnitId> {
         let row = self.children(SystemTable::Units, partition).find(|row| row.u8_at(12) == Some(IN_ROW_DATA));
-        row?.u64_at(4).map(UnitId)
+        row?.u64_at(4).map(UnitId::new)
+    }
+
+    /// The partition that an allocation unit is part of.
+    pub(super) fn partition_of(&self, unit: UnitId) -> Option<u64> {
+        unit.in_catalog().find_map(|id| self.find(SystemTable::Units, &id.to_le_bytes()))?.u64_at(13)
     }
 
     pub(super) fn wrapped_keys(&self) -> impl Iterator<Item = &[u8]> {

@@ -10,6 +10,7 @@ const TEXT_POINTER_BYTES: usize = 16;
 const SMALL_ROOT: u16 = 0;
 const INTERNAL: u16 = 2;
 const DATA: u16 = 3;
+const LARGE_ROOT_OF_2000: u16 = 4;
 const LARGE_ROOT: u16 = 5;
 
 /// A page, and a slot on it.
@@ -48,7 +49,7 @@ impl Tree<'_> {
             DATA => self.out.extend_from_slice(&record[14..]),
             SMALL_ROOT => self.out.extend_from_slice(record.slice_at(20, record.size_at(14)?)?),
             INTERNAL => self.children(record.slice_at(20, 16 * record.size_at(16)?)?, 16, depth)?,
-            LARGE_ROOT => self.children(record.slice_at(24, 12 * record.size_at(16)?)?, 12, depth)?,
+            LARGE_ROOT | LARGE_ROOT_OF_2000 => self.children(record.slice_at(24, 12 * record.size_at(16)?)?, 12, depth)?,
             _ => return None,
         }
         Some(())

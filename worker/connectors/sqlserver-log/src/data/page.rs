@@ -55,12 +55,32 @@ impl fmt::Display for PageId {
 
 /// An allocation unit: the pages of one partition that hold its rows, or its large values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UnitId(pub u64);
+pub struct UnitId(pub(crate) u64);
 
 impl UnitId {
+    const CLUSTERED: u64 = 1 << 48;
+    const SYSTEM_OBJECTS: u32 = 100;
+
+    /// In a table from SQL Server 2000, the id is that of the index and the object. Its clustered
+    /// index is number 1 in the catalog, but 0 on the pages that were written back then.
     #[inline]
-    pub(crate) fn new(high: u16, low: u32) -> Self {
-        Self(u64::from(high) << 48 | u64::from(low) << 16)
+    pub fn new(id: u64) -> Self {
+        Self(if id >> 48 == 1 && (id >> 16) as u32 >= Self::SYSTEM_OBJECTS { id - Self::CLUSTERED } else { id })
+    }
+
+    #[inline]
+    pub(crate) fn of_page(high: u16, low: u32) -> Self {
+        Self::new(u64::from(high) << 48 | u64::from(low) << 16)
+    }
+
+    /// The ids that the catalog may have for it.
+    pub(crate) fn in_catalog(self) -> impl Iterator<Item = u64> {
+        [self.0, self.0 | Self::CLUSTERED].into_iter().filter(move |id| Self::new(*id) == self)
+    }
+
+    /// Whether it is one of the server's own tables, whose ids are the same in every database.
+    pub(crate) fn is_system(self) -> bool {
+        self.0 >> 56 == 0 && ((self.0 >> 16) as u32) < Self::SYSTEM_OBJECTS
     }
 }
 
@@ -78,7 +98,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn unit(self) -> UnitId {
-        UnitId::new(self.0.u16_at(6).unwrap_or_default(), self.0.u32_at(24).unwrap_or_default())
+        UnitId::of_page(self.0.u16_at(6).unwrap_or_default(), self.0.u32_at(24).unwrap_or_default())
     }
 
     pub fn lsn(self) -> Lsn {

@@ -155,7 +155,7 @@ fn redo(records: &mut Vec<Vec<u8>>, slot: usize, record: Record<'_>) -> Option<O
                 let row = records.get_mut(slot)?;
                 let before = row.clone();
                 // The counters in system tables change by records that are not redone here.
-                let is_checked = record.page_change()?.unit.0 >> 56 != 0 && record.undoes_to().is_none();
+                let is_checked = !record.page_change()?.unit.is_system() && record.undoes_to().is_none();
                 for patch in patches {
                     (!is_checked || row.slice_at(patch.offset, patch.old_len)? == patch.old).then_some(())?;
                     patch.apply(row)?;

@@ -148,7 +148,7 @@ impl<'a> Record<'a> {
         Some(PageChange {
             page: PageId::parse(&fields[24..])?,
             slot: fields.size_at(30)?,
-            unit: UnitId::new(fields.u16_at(46)?, fields.u32_at(32)?),
+            unit: UnitId::of_page(fields.u16_at(46)?, fields.u32_at(32)?),
             previous: fields.lsn_at(36)?,
         })
     }
