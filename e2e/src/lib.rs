@@ -4,13 +4,13 @@ pub mod backups;
 pub mod cluster;
 pub mod conformance;
 pub mod files;
-mod memory;
 mod ports;
 pub mod postgres;
 pub mod project;
 pub mod sqlite;
+mod usage;
 mod wait;
 
-pub use memory::peak_memory_bytes;
 pub use ports::free_port;
+pub use usage::{cpu_time, peak_memory_bytes};
 pub use wait::eventually;

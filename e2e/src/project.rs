@@ -61,6 +61,8 @@ pub struct Project {
     pub task: Value,
     /// The `stringData` of the Secret [`SECRET`]. It starts with the test servers' credentials.
     pub secret: Value,
+    /// Any further manifests.
+    pub others: Vec<Value>,
     folder: TempDir,
 }
 
@@ -70,7 +72,7 @@ impl Project {
     pub fn new(source: Value, target: Value) -> Result<Self> {
         let mut secret = crate::files::ObjectStore::credentials();
         secret["password"] = crate::postgres::PASSWORD.into();
-        Ok(Self { source, target, task: task_spec(), secret, folder: TempDir::new()? })
+        Ok(Self { source, target, task: task_spec(), secret, others: Vec::new(), folder: TempDir::new()? })
     }
 
     /// Relative locations start here.
@@ -92,7 +94,8 @@ impl Project {
             resource("ReplicationTask", "test", self.task.clone()),
         ];
         let manifests = self.path().join("manifests.yaml");
-        let texts = documents.iter().map(serde_yaml::to_string).collect::<Result<Vec<_>, _>>()?;
+        let texts =
+            documents.iter().chain(&self.others).map(serde_yaml::to_string).collect::<Result<Vec<_>, _>>()?;
         std::fs::write(&manifests, texts.join("---\n"))?;
         let mut command = Command::new(binary()?);
         command.args(arguments).arg("-f").arg(manifests).env("FAILPOINTS", fail_points.join(";"));

@@ -16,6 +16,11 @@ use tailrace_sqlserver_log::{
     values::{Base, CodePage, SqlType},
 };
 
+use super::{
+    Database, Fields, TableSpec,
+    row::{int, nvarchar},
+};
+
 pub type Layer = (&'static str, fn(&[u8]));
 
 pub const LAYERS: [Layer; 8] = [
@@ -152,4 +157,65 @@ fn keys(bytes: &[u8]) {
     is_wrapped_key(bytes);
     assert!(ColumnKey::new(&[7; 32]).is_some_and(|key| key.decrypt(bytes).is_none()));
     drop(MasterKeys::read(bytes, ""));
+}
+
+/// Sound inputs of a layer, to be spoilt.
+pub fn samples(layer: &str) -> Vec<Vec<u8>> {
+    let (full, log) = busy_database();
+    let after = |file: &[u8], mark: &[u8]| {
+        file[file.windows(4).position(|window| window == mark).unwrap_or_default() + 24..].to_vec()
+    };
+    let blocks = after(&log, b"MQTL");
+    let xml =
+        hex::decode("dfff01b004f0016100ef000001f801f60111012200f511012600f3012d00f7").unwrap_or_default();
+    match layer {
+        "xpress" => vec![[[0x99; 256].as_slice(), &log[..600]].concat()],
+        "backup" => vec![full, log],
+        "log_file" => {
+            let header =
+                Fields::new(16384).set(0, [1, 15]).set(8192, [0xAB, 0x40]).u32(8196, 0x20).u64(8216, 8192);
+            vec![[&header.u64(8208, 8192 + 4096).0[..], &blocks[..4096]].concat()]
+        }
+        "block" => vec![blocks[..usize::from(u16::from_le_bytes([blocks[6], blocks[7]]))].to_vec()],
+        "records" => {
+            let (stripes, mut records) = (files::read_backup_file(medium(&log)).stripes, Vec::new());
+            for backup in Backup::assemble(&stripes).into_iter().flatten() {
+                drop(backup.log(Lsn::default()).for_each(|_, record| {
+                    records.extend((record.bytes().len() as u16).to_le_bytes().iter().chain(record.bytes()));
+                    Ok(())
+                }));
+            }
+            vec![records]
+        }
+        "page" => after(&full, b"MQDA").chunks_exact(PAGE_BYTES).skip(16).take(3).map(Vec::from).collect(),
+        "value" => {
+            let stored = [&[1; 4][..], &[1; 8], &[1; 10], &[106, 1, 9, 2, 1, 57, 48, 0, 0], &xml];
+            (0..Base::ALL.len() as u8)
+                .flat_map(|kind| stored.map(|stored| [&[kind, 9, 7, 4], stored].concat()))
+                .collect()
+        }
+        _ => vec![
+            [&[1, 0, 0, 0, 1][..], &[7; 512]].concat(),
+            b"-----BEGIN PRIVATE KEY-----\nMAA=\n-----END PRIVATE KEY-----\n".into(),
+        ],
+    }
+}
+
+/// A full backup that was written to, and a log backup that has a table from its creation on.
+fn busy_database() -> (Vec<u8>, Vec<u8>) {
+    let mut database = Database::new("busy");
+    let spec = TableSpec::new("t", "id:int name:nvarchar photo:varbinary").keyed().with_cdc();
+    let mut table = database.transact(|database, transaction| database.create_table(transaction, spec));
+    let (backup, open) = (database.start_full_backup(), database.begin());
+    let photo = database.large_value(open, &table, &[3; 300]);
+    let first = database.insert(open, &table, &[int(1), nvarchar("dog"), photo.clone()]);
+    database.update(open, &table, first, &[int(1), nvarchar("wolf"), photo]);
+    let savepoint = database.savepoint(open);
+    database.delete(open, first);
+    database.rollback_to(open, savepoint);
+    database.add_column(open, &mut table, "legs:int", Some(&[56, 1, 4, 0, 0, 0]));
+    let full = database.finish_full_backup(backup);
+    database.truncate(open, &table);
+    database.commit(open);
+    (full, database.log_backup())
 }

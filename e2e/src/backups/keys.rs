@@ -38,16 +38,20 @@ impl KeyFiles {
         Ok(fs::read(self.0.path().join(file))?)
     }
 
+    pub fn write(&self, file: &str, content: &[u8]) -> Result<()> {
+        Ok(fs::write(self.0.path().join(file), content)?)
+    }
+
     /// A column key as `sys.column_encryption_key_values` has it.
     pub fn wrap(&self, master: &str, key: &[u8; 32]) -> Result<Vec<u8>> {
-        let (input, path) = (self.0.path().join("input"), utf16(&format!("currentuser/my/{master}")));
-        fs::write(&input, key)?;
+        let path = utf16(&format!("currentuser/my/{master}"));
+        self.write("input", key)?;
         let ciphertext = self.openssl(&format!(
             "pkeyutl -encrypt -inkey {master}.key -pkeyopt rsa_padding_mode:oaep -in input"
         ))?;
         let lengths = [path.len(), ciphertext.len()].map(|len| (len as u16).to_le_bytes()).concat();
         let signed = [vec![1], lengths, path, ciphertext].concat();
-        fs::write(&input, &signed)?;
+        self.write("input", &signed)?;
         Ok([signed, self.openssl(&format!("dgst -sha256 -sign {master}.key input"))?].concat())
     }
 }

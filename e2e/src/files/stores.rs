@@ -3,6 +3,7 @@
 use std::{net::Ipv4Addr, process::Stdio};
 
 use anyhow::{Result, ensure};
+use object_store::{ObjectStoreExt, aws::AmazonS3Builder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
@@ -62,6 +63,18 @@ impl ObjectStore {
         .await?;
         let s3 = json!({"bucket": "lake", "prefix": "a b/c", "endpoint": format!("http://{address}"), "credentialsSecretRef": {"name": SECRET}});
         Ok(Self { location: json!({"s3": s3}), _server: server, _data: data })
+    }
+
+    /// Puts a file into MinIO's location.
+    pub async fn put(&self, path: &str, content: Vec<u8>) -> Result<()> {
+        let setting = |name: &str| self.location["s3"][name].as_str().unwrap_or_default();
+        let client = AmazonS3Builder::new().with_endpoint(setting("endpoint")).with_allow_http(true);
+        let client = client
+            .with_access_key_id(ACCOUNT)
+            .with_secret_access_key(KEY)
+            .with_bucket_name(setting("bucket"));
+        let path = object_store::path::Path::parse(format!("{}/{path}", setting("prefix")))?;
+        Ok(client.build()?.put(&path, content.into()).await.map(drop)?)
     }
 
     pub async fn azurite() -> Result<Self> {

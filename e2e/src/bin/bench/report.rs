@@ -11,6 +11,12 @@ pub enum Goal {
     /// At most so many times the peer's time.
     Time(f64),
     Under(Duration),
+    /// At least so many changes and so many megabytes a second, of this work.
+    Rate {
+        least: (f64, f64),
+        changes: u64,
+        bytes: u64,
+    },
     /// Only memory is bounded, and speed is shown.
     Memory,
 }
@@ -51,12 +57,19 @@ impl Comparison {
         median(&self.theirs).div_duration_f64(median(&self.ours))
     }
 
+    fn rate(&self, count: u64) -> f64 {
+        count as f64 / median(&self.ours).as_secs_f64()
+    }
+
     pub fn meets_goal(&self) -> bool {
         self.peak_bytes <= self.megabytes_max * 1_000_000
             && match self.goal {
                 Goal::Speed(least) => self.speed() >= least,
                 Goal::Time(most) => self.speed().recip() <= most,
                 Goal::Under(limit) => median(&self.ours) < limit,
+                Goal::Rate { least, changes, bytes } => {
+                    self.rate(changes) >= least.0 && self.rate(bytes) / 1e6 >= least.1
+                }
                 Goal::Memory => true,
             }
     }
@@ -69,6 +82,10 @@ impl fmt::Display for Comparison {
             Goal::Speed(least) => (format!("{speed:.2}x its speed"), format!("at least {least}x")),
             Goal::Time(most) => (format!("{:.2}x its time", speed.recip()), format!("at most {most}x")),
             Goal::Under(limit) => (format!("{ours:.2?}"), format!("under {limit:?}")),
+            Goal::Rate { least, changes, bytes } => (
+                format!("{:.0} changes/s, {:.0} MB/s", self.rate(changes), self.rate(bytes) / 1e6),
+                format!("{} and {}", least.0, least.1),
+            ),
             Goal::Memory => (format!("{speed:.2}x its speed"), "none".into()),
         };
         let (megabytes, met) = (self.peak_bytes / 1_000_000, if self.meets_goal() { "yes" } else { "NO" });

@@ -7,8 +7,7 @@ use anyhow::Context;
 use super::*;
 use crate::report::Goal;
 
-pub const HAS_KEY: &str =
-    "SELECT EXISTS (SELECT FROM pg_constraint WHERE contype = 'p' AND connamespace = 'public'::regnamespace)";
+pub const HAS_KEY: &str = "SELECT EXISTS (SELECT FROM pg_constraint WHERE contype = 'p' AND connamespace::regnamespace::text IN ('public', 'dbo'))";
 
 pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     let mut results = Vec::new();
@@ -39,10 +38,10 @@ pub fn pipe(mut from: Command, mut to: Command) -> Result<()> {
     Ok(())
 }
 
-async fn copy_pipe(rig: &Rig, table: &str, key: &str) -> Result<Duration> {
+pub async fn copy_pipe(rig: &Rig, table: &str, key: &str) -> Result<Duration> {
     rig.fresh_target("template0").await?;
     let mut dump = rig.source.program("pg_dump");
-    dump.args(["--section=pre-data", "--table", table]);
+    dump.arg("--section=pre-data");
     pipe(dump, rig.target.program("psql"))?;
     let copy = |database: &Database, direction: &str| {
         let mut psql = database.program("psql");

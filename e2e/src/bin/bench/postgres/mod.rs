@@ -1,6 +1,7 @@
 //! PostgreSQL to PostgreSQL, beside a COPY pipe and the built-in subscription.
 
 mod backlog;
+mod backups;
 mod files;
 mod latency;
 mod load;
@@ -43,6 +44,7 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     results.extend(backlog::run(options).await?);
     results.extend(latency::run(options).await?);
     results.extend(files::run(options).await?);
+    results.extend(backups::run(options).await?);
     Ok(results)
 }
 

@@ -170,9 +170,13 @@ impl Catalog {
             })?;
         }
         // Rows that nothing claims would be missing from some table.
-        for unit in pages.image.units().filter(|unit| !unit.is_system() && catalog.partition_of(*unit).is_none()) {
+        for unit in
+            pages.image.units().filter(|unit| !unit.is_system() && catalog.partition_of(*unit).is_none())
+        {
             let cause = "it has rows in an allocation unit that its catalog does not list";
-            pages.scan(unit, &pages.extents_of(unit), |_| Err(unsupported(file, cause, "run DBCC CHECKDB, and take another full backup")))?;
+            pages.scan(unit, &pages.extents_of(unit), |_| {
+                Err(unsupported(file, cause, "run DBCC CHECKDB, and take another full backup"))
+            })?;
         }
         match catalog.all(SystemTable::Objects, &[]).next() {
             Some(_) => Ok(catalog.clone()),

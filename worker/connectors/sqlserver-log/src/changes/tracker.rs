@@ -212,7 +212,9 @@ impl<S: Schema> Tracker<S> {
                 return Err(unknown_record(at.lsn, &format!("is of the unknown partition {id}")));
             }
             // DDL keeps its work in partitions that the catalog never lists.
-            Owner::Unknown if !open.is_ddl && id != 0 && !UnitId::new(id).is_system() => return sink.unknown_partition(at, id),
+            Owner::Unknown if !open.is_ddl && id != 0 && !UnitId::new(id).is_system() => {
+                return sink.unknown_partition(at, id);
+            }
             _ => return Ok(()),
         };
         if open.is_ddl {

@@ -49,7 +49,9 @@ impl Tree<'_> {
             DATA => self.out.extend_from_slice(&record[14..]),
             SMALL_ROOT => self.out.extend_from_slice(record.slice_at(20, record.size_at(14)?)?),
             INTERNAL => self.children(record.slice_at(20, 16 * record.size_at(16)?)?, 16, depth)?,
-            LARGE_ROOT | LARGE_ROOT_OF_2000 => self.children(record.slice_at(24, 12 * record.size_at(16)?)?, 12, depth)?,
+            LARGE_ROOT | LARGE_ROOT_OF_2000 => {
+                self.children(record.slice_at(24, 12 * record.size_at(16)?)?, 12, depth)?
+            }
             _ => return None,
         }
         Some(())

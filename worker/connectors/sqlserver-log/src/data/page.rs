@@ -65,7 +65,11 @@ impl UnitId {
     /// index is number 1 in the catalog, but 0 on the pages that were written back then.
     #[inline]
     pub fn new(id: u64) -> Self {
-        Self(if id >> 48 == 1 && (id >> 16) as u32 >= Self::SYSTEM_OBJECTS { id - Self::CLUSTERED } else { id })
+        Self(if id >> 48 == 1 && (id >> 16) as u32 >= Self::SYSTEM_OBJECTS {
+            id - Self::CLUSTERED
+        } else {
+            id
+        })
     }
 
     #[inline]
