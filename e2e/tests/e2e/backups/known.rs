@@ -186,10 +186,9 @@ fn corpus_logs_over_a_full_backup_give_the_pages_of_its_differential() -> Result
 
         let (equal, different) = compare(&replay, &Image::index(differential.pages)?)?;
         assert!(
-            equal >= 1 && different.iter().all(|object| *object < 100),
+            equal >= 2 && different.iter().all(|object| *object < 100),
             "{folder}: {equal} {different:?}"
         );
-        eprintln!("XX {equal} {different:?}");
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use tailrace_e2e::{
 use super::*;
 
 /// A claim, and the volume for it, which is a folder of this machine.
-fn claim(namespace: &Namespace, name: &str, folder: &Path) -> Result<[Value; 2]> {
+pub(super) fn claim(namespace: &Namespace, name: &str, folder: &Path) -> Result<[Value; 2]> {
     fs::set_permissions(folder, fs::Permissions::from_mode(0o777))?;
     let (volume, storage) = (format!("{}-{name}", namespace.name), json!({"storage": "1Gi"}));
     let manifest = |kind, name, mut spec: Value| {

@@ -1,5 +1,6 @@
 //! The operator and its pods, on a real cluster. `e2e/run` starts one and turns these tests on.
 
+mod backups;
 mod chart;
 mod deletion;
 mod files;
