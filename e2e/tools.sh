@@ -49,7 +49,7 @@ install_file_tools() {
 install_sqlserver_tools() {
   local tools=$TAILRACE_E2E_TOOLS/sqlserver wheels=$TAILRACE_E2E_TOOLS/sqlserver/wheels
   forge powershell powershell
-  forge sqlserver python=3.13 pip pymssql openjdk=21
+  forge sqlserver python=3.13 pip pymssql openjdk=21 ruff mypy
   [[ ! -f $tools/mssql-jdbc.jar ]] || return 0
   say "installing ScriptDom and mssql-jdbc"
   "$tools/bin/pip" install -q --root-user-action ignore --upgrade --no-deps --no-compile --target "$wheels" mssql-cli==1.0.0 pydbzengine==3.6.3.0

@@ -2,6 +2,7 @@
 
 mod postgres;
 mod report;
+mod sqlserver;
 
 use std::process::ExitCode;
 
@@ -26,7 +27,8 @@ impl Options {
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
-    let results = postgres::run(&options).await?;
+    let mut results = postgres::run(&options).await?;
+    results.extend(sqlserver::run(&options).await?);
     ensure!(!results.is_empty(), "no case matches");
     println!("{}", report::HEADER);
     results.iter().for_each(|result| println!("{result}"));

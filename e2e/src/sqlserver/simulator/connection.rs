@@ -135,11 +135,18 @@ fn answer(shared: &Shared, transport: &mut Transport, id: Id) -> Result<()> {
             _ => bail!("the simulator does not know messages of type {kind}"),
         };
         let reply = Arc::new(reply.context("the connection is cut")?);
-        if began.elapsed() > SLOW && shared.state().settings.is_benchmark {
+        if began.elapsed() > SLOW && !is_changing(body) && shared.state().settings.is_benchmark {
             shared.state().replies.insert(body.into(), reply.clone());
         }
         transport.send(REPLY, &reply.0)?;
     }
+}
+
+/// Whether the request writes or waits, or reads a log that has grown since.
+fn is_changing(request: &[u8]) -> bool {
+    let text = text_of(request);
+    !text.starts_with("SELECT")
+        || ["TRANSACTION", "sys.dm_", "sys.databases"].iter().any(|word| text.contains(word))
 }
 
 fn take<'a>(body: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
