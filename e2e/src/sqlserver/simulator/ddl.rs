@@ -11,7 +11,7 @@ use super::{
     storage::{Column, Definition, Id, Index, State, Table},
     syntax::Expr,
     tokens::{Cursor, Token},
-    types::Kind,
+    types::{Kind, Type},
     value::{Key, Val},
 };
 
@@ -24,6 +24,14 @@ fn printed(tokens: &[Token], table: &Definition) -> String {
         Token::Literal(_, value) => format!("({})", value.int().unwrap_or(0)),
     };
     format!("({})", tokens.iter().map(print).collect::<String>())
+}
+
+/// The one change of type that an index allows.
+fn is_widened(old: Type, new: Type) -> bool {
+    old == new
+        || (new.kind.name().contains("var")
+            && new.length > old.length
+            && Type { length: old.length, ..new } == old)
 }
 
 fn add_key(table: &mut Definition, columns: Vec<usize>) -> Outcome {
@@ -226,7 +234,10 @@ impl Work<'_> {
         }
         let is_changed = |column: &usize| {
             table.columns[*column].is_dropped
-                || old.columns.get(*column).is_some_and(|was| was.own != table.columns[*column].own)
+                || old
+                    .columns
+                    .get(*column)
+                    .is_some_and(|was| !is_widened(was.own, table.columns[*column].own))
         };
         if table.indexes.iter().flat_map(|index| &index.columns).any(is_changed) {
             return fail(5074, "An index is dependent on the column.");

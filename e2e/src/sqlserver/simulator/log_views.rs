@@ -125,10 +125,11 @@ pub fn read<'a>(
             jobs.map(|job| row![job.0, job.2, job.3, DATABASE]),
         ),
         ("msdb.dbo.sysjobactivity", []) => view(
-            "job_id int, start_execution_date datetime, stop_execution_date datetime",
-            jobs.map(|job| row![job.0, Val::now(), settings.is_agent_stopped.then(Val::now)]),
+            "session_id int, job_id int, start_execution_date datetime, stop_execution_date datetime",
+            jobs.map(|job| row![1, job.0, Val::now(), settings.is_agent_stopped.then(Val::now)]),
         ),
-        ("sys.servers", []) => view("data_source nvarchar, is_distributor bit", settings.remote_distributor.iter().map(|name| row![name, true])),
+        ("msdb.dbo.syssessions", []) => view("session_id int", [row![1]]),
+("sys.servers", []) => view("data_source nvarchar, is_distributor bit", settings.remote_distributor.iter().map(|name| row![name, true])),
         _ => Ok(None),
     }
 }

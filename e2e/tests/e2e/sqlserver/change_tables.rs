@@ -72,6 +72,21 @@ async fn fault_38_ranges_of_guids_and_collated_text_are_in_the_servers_order() -
 }
 
 #[tokio::test]
+async fn a_table_that_cannot_be_loaded_holds_only_itself() -> Result<()> {
+    let others = (1..=12)
+        .map(|number| format!("CREATE TABLE u{number} (id int); INSERT INTO u{number} VALUES ({number});"));
+    let schema = format!(
+        "{ONE_TABLE}; CREATE TABLE a (id int); INSERT INTO a SELECT value FROM GENERATE_SERIES(1, 9000); {}",
+        others.collect::<String>()
+    );
+    let pair = Pair::on(SqlServer::start().await?, &schema, json!({})).await?;
+    pair.target.execute("CREATE SCHEMA dbo; CREATE TABLE dbo.a (id int CHECK (id > 1))").await?;
+    pair.project.command(&["run", "--until-caught-up"]).await?.expect_code(1)?;
+    pair.is_equal().await?;
+    pair.compare("SELECT * FROM dbo.u9 ORDER BY id").await
+}
+
+#[tokio::test]
 async fn segments_that_the_user_names_hold_every_row_once() -> Result<()> {
     let schema = "CREATE TABLE t (id int, day date); INSERT INTO t VALUES (1, NULL), (2, '2020-01-01'), (3, '2021-06-01'), (4, '2030-01-01')";
     let mut pair = Pair::on(SqlServer::start().await?, schema, json!({})).await?;

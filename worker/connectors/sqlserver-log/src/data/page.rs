@@ -55,7 +55,7 @@ impl fmt::Display for PageId {
 
 /// An allocation unit: the pages of one partition that hold its rows, or its large values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UnitId(pub(crate) u64);
+pub struct UnitId(pub u64);
 
 impl UnitId {
     const CLUSTERED: u64 = 1 << 48;

@@ -31,8 +31,9 @@ pub fn show(position: Position) -> String {
 }
 
 /// Within a transaction, selects the log's present end. A savepoint is the only way to write a log
-/// record without changing data, and the maximum that CDC reports trails the log.
-pub const MARK: &str = "SAVE TRANSACTION mark;
+/// record without changing data, and the maximum that CDC reports trails the log. The read makes the
+/// database part of the transaction.
+pub const MARK: &str = "IF EXISTS (SELECT 1 FROM sys.tables) SAVE TRANSACTION mark;
     SELECT database_transaction_most_recent_savepoint_lsn FROM sys.dm_tran_database_transactions
     WHERE transaction_id = CURRENT_TRANSACTION_ID() AND database_id = DB_ID()";
 

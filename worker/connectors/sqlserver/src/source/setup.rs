@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tailrace_crds::{Period, SqlServer, SqlServerCapture, TransactionLog};
@@ -22,8 +22,9 @@ use crate::{
     tds::{Connection, Pool, Record},
 };
 
-/// The wait between polls while a load or a run waits for capture.
+/// The wait between polls just after a load or a run has begun to wait for capture, and for how long.
 const EAGER_POLL: Duration = Duration::from_millis(50);
+const EAGER_FOR: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct Setup {
@@ -34,7 +35,8 @@ pub struct Setup {
     /// The task follows changes.
     pub captures: bool,
     pub keys: Option<Arc<Keys>>,
-    wanted: watch::Sender<Position>,
+    /// With when it was asked for.
+    wanted: watch::Sender<(Position, Instant)>,
     warnings: Mutex<BTreeMap<&'static str, Vec<Problem>>>,
 }
 
@@ -46,7 +48,7 @@ impl Setup {
             Some(settings) => Some(Arc::new(Keys::read(&mut *pool.lease().await?, settings, &**env).await?)),
             None => None,
         };
-        let (wanted, warnings) = Default::default();
+        let (wanted, warnings) = (watch::Sender::new((Position(0), Instant::now())), Mutex::default());
         Ok(Self {
             pool,
             info,
@@ -89,19 +91,24 @@ impl Setup {
 
     /// Makes capture reach this position even if the log is idle.
     pub fn want(&self, position: Position) -> Position {
-        self.wanted.send_modify(|wanted| *wanted = position.max(*wanted));
+        self.wanted.send_modify(|wanted| *wanted = (position.max(wanted.0), Instant::now()));
         position
     }
 
     pub fn wanted(&self) -> Position {
-        *self.wanted.borrow()
+        self.wanted.borrow().0
     }
 
     /// Waits until the next poll is due. Returns false once capture is to stop.
     pub async fn idle(&self, stored: &mut watch::Receiver<Position>, reached: Position) -> bool {
         let (mut wanted, interval) =
             (self.wanted.subscribe(), self.settings.poll_interval.map_or(POLL, Period::duration));
-        let pause = if self.wanted() > reached { interval.min(EAGER_POLL) } else { interval };
+        let (position, since) = *wanted.borrow();
+        let pause = if position > reached && since.elapsed() < EAGER_FOR {
+            interval.min(EAGER_POLL)
+        } else {
+            interval
+        };
         tokio::select! {
             () = tokio::time::sleep(pause) => true,
             _ = wanted.changed() => true,

@@ -8,7 +8,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -18,7 +21,7 @@ use tailrace_model::{
     Division, Error, Extras, Index, Kind, Layout, Position, Problem, Result, Rows, Selection, Snapshot,
     Split, TableId, queue::Sender,
 };
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
 use super::{
     Setup, describe, lsn,
@@ -40,14 +43,25 @@ pub struct SqlServerSnapshot {
     cut: Position,
     shapes: BTreeMap<ObjectId, Result<Arc<Shape>>>,
     idle: Mutex<Vec<Connection>>,
-    /// One permit for each connection that is idle, and one for each that was lost.
+    /// One permit for each idle connection. It is closed when the last has been lost.
     turns: Semaphore,
+    alive: AtomicUsize,
 }
 
+/// A connection that is lost to its snapshot unless [`Self::finish`] hands it back.
 pub struct View<'a> {
-    snapshot: &'a SqlServerSnapshot,
+    turn: Turn<'a>,
     pub connection: Connection,
-    _turn: SemaphorePermit<'a>,
+}
+
+struct Turn<'a>(&'a SqlServerSnapshot);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if self.0.alive.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.0.turns.close();
+        }
+    }
 }
 
 fn lost(cause: impl Into<String>) -> Error {
@@ -82,7 +96,13 @@ impl SqlServerSnapshot {
             }
         }
         setup.want(cut);
-        Ok(Self { cut, shapes, idle: Mutex::new(views), turns: Semaphore::new(connections) })
+        Ok(Self {
+            cut,
+            shapes,
+            idle: Mutex::new(views),
+            turns: Semaphore::new(connections),
+            alive: connections.into(),
+        })
     }
 
     pub fn shape(&self, id: ObjectId) -> Result<Arc<Shape>> {
@@ -90,11 +110,12 @@ impl SqlServerSnapshot {
     }
 
     pub async fn view(&self) -> Result<View<'_>> {
-        let turn = self.turns.acquire().await.map_err(Error::internal)?;
+        self.turns.acquire().await.map_err(|_| lost("failed reads have used up its connections"))?.forget();
         let connection = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let connection =
-            connection.ok_or_else(|| lost("a failed read has used up one of its connections"))?;
-        Ok(View { snapshot: self, connection, _turn: turn })
+        Ok(View {
+            turn: Turn(self),
+            connection: connection.ok_or_else(|| Error::internal("a turn has no connection"))?,
+        })
     }
 }
 
@@ -132,15 +153,16 @@ async fn lock(setup: &Setup, tables: &[String]) -> Result<Connection> {
 impl View<'_> {
     /// Hands the connection back unless the outcome is a fault, which may have ended its transaction.
     pub fn finish<T>(self, shape: &Shape, outcome: Result<T>) -> Result<T> {
-        let error = match outcome {
-            Ok(value) => {
-                self.snapshot.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.connection);
-                return Ok(value);
-            }
-            Err(error) => error,
-        };
-        Err(if error.kind == Kind::Table { lost(error.problem.message) } else { error }
-            .concerning(format_args!("table {}", shape.layout.table.name)))
+        let (snapshot, table) = (self.turn.0, format_args!("table {}", shape.layout.table.name));
+        let value = outcome.map_err(|error| match error.kind {
+            _ if error == Error::stopped() => error,
+            Kind::Table => lost(error.problem.message).concerning(table),
+            _ => error.concerning(table),
+        })?;
+        std::mem::forget(self.turn);
+        snapshot.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.connection);
+        snapshot.turns.add_permits(1);
+        Ok(value)
     }
 }
 

@@ -79,6 +79,12 @@ fn by_number(number: u32, text: &str) -> Error {
         4060 => {
             (Kind::Setup, "no-database", text, "correct the database's name, or give the login a user in it")
         }
+        4922 | 5074 => (
+            Kind::Setup,
+            "table-does-not-fit",
+            text,
+            "drop that index or constraint until the change is through",
+        ),
         3961 | 3958 => (Kind::SnapshotLost, "snapshot-lost", text, RETRIED),
         1204 | 1205 | 1222 | 2714 | 3960 => (Kind::Transient, "contention", text, RETRIED),
         // Shutdown, failover of an availability group, and the limits and moves of Azure SQL.
@@ -118,8 +124,6 @@ fn by_number(number: u32, text: &str) -> Error {
         | 3726
         | 3952
         | 4712
-        | 4922
-        | 5074
         | 9002..=9005
         | 14000..=15999
         | 18752..=18757

@@ -62,18 +62,23 @@ pub async fn rivals(connection: &mut Connection, settings: &TransactionLog) -> R
     let sql = "SELECT j.name, s.subsystem FROM msdb.dbo.sysjobs j JOIN msdb.dbo.sysjobsteps s ON s.job_id = j.job_id
         WHERE j.enabled = 1 AND ((s.database_name = DB_NAME() AND CHARINDEX(N'sp_MScdc_capture_job', s.command) > 0)
             OR (s.subsystem = N'LogReader' AND CHARINDEX(N'-PublisherDB ' + QUOTENAME(DB_NAME()), s.command) > 0));
-        SELECT j.name FROM msdb.dbo.sysjobs j JOIN msdb.dbo.sysjobactivity a ON a.job_id = j.job_id
+        SELECT j.name, a.session_id FROM msdb.dbo.sysjobs j JOIN msdb.dbo.sysjobactivity a ON a.job_id = j.job_id
         WHERE a.start_execution_date IS NOT NULL AND a.stop_execution_date IS NULL;
         SELECT s.data_source FROM sys.servers s JOIN sys.databases d ON d.name = DB_NAME()
-        WHERE s.is_distributor = 1 AND d.is_published = 1 AND s.data_source <> @@SERVERNAME";
+        WHERE s.is_distributor = 1 AND d.is_published = 1 AND s.data_source <> @@SERVERNAME;
+        SELECT MAX(session_id) FROM msdb.dbo.syssessions";
     let (rows, mut rivals) = (connection.rows(sql).await?, Vec::new());
-    for row in rows.iter().filter(|row| row.set() != 1) {
+    // An earlier run of the Agent leaves its jobs marked as running.
+    let run = rows.last().and_then(|row| row.number(0));
+    let running: Vec<_> =
+        rows.iter().filter(|row| row.set() == 1 && row.number(1) == run).map(|row| row.text(0)).collect();
+    for row in rows.iter().filter(|row| matches!(row.set(), 0 | 2)) {
         let name = row.name(0)?;
         rivals.push(if row.set() == 0 {
             let kind = if row.text(1) == Some("LogReader") { "Log Reader Agent" } else { "CDC capture job" };
             let remedy = "use the method StartTransactions; or if nothing needs that job, set truncationPrevention.stopAgents";
             let obstacle = (!settings.truncation_prevention.stop_agents).then(|| in_use(format!("the {kind} {name}"), remedy));
-            Rival { obstacle, is_running: rows.iter().any(|other| other.set() == 1 && other.text(0) == Some(&name)), job: Some(name) }
+            Rival { obstacle, is_running: running.contains(&Some(&name)), job: Some(name) }
         } else {
             let sql = "SELECT 1 FROM sys.dm_exec_sessions WHERE database_id = DB_ID() AND program_name LIKE N'Repl-LogReader%'";
             let obstacle = Some(in_use(format!("the distributor {name}"), "use the method StartTransactions"));
