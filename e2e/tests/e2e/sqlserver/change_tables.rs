@@ -156,7 +156,8 @@ async fn a_run_waits_for_the_capture_job_and_in_a_group_trusts_no_empty_scan() -
             pair.project.spawn(&["run", "--until-caught-up"], &[])?,
         );
         eventually("ten polls", async || {
-            Ok(ensure!(simulator.count_of("dm_cdc_log_scan_sessions") > polls + 10))
+            ensure!(simulator.count_of("dm_cdc_log_scan_sessions") > polls + 10);
+            Ok(())
         })
         .await?;
         ensure!(!run.has_ended()?, "it has ended before the job reached its mark");
@@ -177,7 +178,8 @@ async fn changes_start_from_a_time_or_a_position() -> Result<()> {
     // The server's clock ticks in three-hundredths of a second.
     let between = jiff::Timestamp::now() + std::time::Duration::from_millis(20);
     eventually("a later time", async || {
-        Ok(ensure!(jiff::Timestamp::now() > between + std::time::Duration::from_millis(20)))
+        ensure!(jiff::Timestamp::now() > between + std::time::Duration::from_millis(20));
+        Ok(())
     })
     .await?;
     pair.source.execute("INSERT INTO t VALUES (4, 4)").await?;

@@ -166,7 +166,11 @@ async fn a_commit_whose_outcome_is_unknown_lands_once() -> Result<()> {
             .await?;
     let worker = pair.project.start()?;
     pair.source.execute("INSERT INTO t VALUES (0)").await?;
-    eventually("the table", async || Ok(ensure!(pair.target.text("SELECT n FROM t").await? == "0"))).await?;
+    eventually("the table", async || {
+        ensure!(pair.target.text("SELECT n FROM t").await? == "0");
+        Ok(())
+    })
+    .await?;
     for (round, fault) in (1..).zip([Fault::CutAfter, Fault::CutBefore]) {
         pair.target.simulator()?.inject("FROM tailrace.fence WITH (HOLDLOCK)", fault);
         pair.source.execute(&format!("INSERT INTO t VALUES ({round})")).await?;

@@ -22,7 +22,8 @@ impl Pair {
         eventually("truncation", async || {
             self.source.execute("UPDATE t SET n = n + 1").await?;
             self.source.back_up_log("again.trn").await?;
-            Ok(ensure!(*self.source.text(FIRST_ONLINE).await? > *position))
+            ensure!(*self.source.text(FIRST_ONLINE).await? > *position);
+            Ok(())
         })
         .await
     }
@@ -113,8 +114,11 @@ async fn repldone_releases_only_what_the_target_has_stored() -> Result<()> {
     let (simulator, worker) = (pair.source.simulator()?, pair.project.spawn(&["run"], &[commit.action()])?);
     commit.reached().await?;
     let tries = simulator.count_of("LOP_COMMIT_XACT");
-    eventually("two more tries", async || Ok(ensure!(simulator.count_of("LOP_COMMIT_XACT") > tries + 2)))
-        .await?;
+    eventually("two more tries", async || {
+        ensure!(simulator.count_of("LOP_COMMIT_XACT") > tries + 2);
+        Ok(())
+    })
+    .await?;
     assert_eq!(simulator.count_of("sp_repldone"), 0);
     assert_eq!(pair.source.text("SELECT log_reuse_wait_desc FROM sys.databases").await?, "REPLICATION");
     worker.kill().await?;
