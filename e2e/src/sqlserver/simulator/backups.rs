@@ -17,7 +17,7 @@ use super::{
 use crate::backups::container::{Set, media_header};
 
 impl State {
-    pub fn back_up_log(&mut self, device: &str, device_type: i64, is_copy_only: bool) -> Outcome {
+    pub fn back_up_log(&mut self, devices: Vec<String>, device_type: i64, is_copy_only: bool) -> Outcome {
         let (log, recovery_fork) = (&mut self.log, self.settings.recovery_fork);
         let first = log.since(log.backed_up).first().map_or(0, |(lsn, _)| *lsn);
         let last = Position::from(log.blocks.flush()).0;
@@ -36,13 +36,13 @@ impl State {
             };
             let (file, name) = (
                 [media_header(log.backups.len() as u64), set.bytes()].concat(),
-                device.rsplit(['/', '\\']).next(),
+                devices[0].rsplit(['/', '\\']).next(),
             );
             std::fs::write(folder.join(name.unwrap_or_default()), file)
                 .or_else(|error| fail(3201, error.to_string()))?;
         }
         log.backups.push(Some(BackupSet {
-            device: device.into(),
+            devices,
             device_type,
             range: first..last,
             is_copy_only,
@@ -63,15 +63,15 @@ impl State {
 impl Work<'_> {
     pub fn backup(&mut self, sql: &mut Cursor<'_>) -> Outcome {
         let is_log = sql.name()? == "LOG";
-        let device_type = sql.name().and_then(|_| sql.expect("TO")).and_then(|()| sql.name())?;
-        let device = Scope::constant(self.context(), &sql.expect("=").and_then(|()| sql.expr())?)?;
+        sql.name().and_then(|_| sql.expect("TO"))?;
+        let device_type = if sql.sees("DISK") { 2 } else { 7 };
+        let devices = sql.separated(",", |sql| {
+            let name = sql.name().and_then(|_| sql.expect("=")).and_then(|()| sql.expr())?;
+            Ok(Scope::constant(self.context(), &name)?.text().unwrap_or_default().into())
+        })?;
         let is_copy_only = sql.eat("WITH COPY_ONLY");
         match is_log {
-            true => self.state.back_up_log(
-                device.text().unwrap_or_default(),
-                if device_type == "DISK" { 2 } else { 7 },
-                is_copy_only,
-            ),
+            true => self.state.back_up_log(devices, device_type, is_copy_only),
             false => Ok(()),
         }
     }

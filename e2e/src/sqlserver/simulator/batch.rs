@@ -93,7 +93,7 @@ impl Shared {
             let is_ours = state.sessions.get(&id)?.program.starts_with("tailrace");
             state.received.extend(is_ours.then(|| sql.chars().take(1000).collect()));
             if sql.contains("fn_dblog") && std::mem::take(&mut state.settings.truncates_before_read) {
-                state.back_up_log("between.trn", 2, false).ok()?;
+                state.back_up_log(vec!["between.trn".into()], 2, false).ok()?;
             }
             let due = state.settings.faults.iter().position(|(text, _)| is_ours && sql.contains(text));
             (due.map(|due| state.settings.faults.remove(due).1), is_ours && !state.settings.is_benchmark)

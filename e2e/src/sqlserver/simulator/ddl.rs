@@ -8,7 +8,7 @@ use super::{
     fail,
     log::Body,
     session::Work,
-    storage::{Column, Definition, Id, Index, State, Table},
+    storage::{Column, Definition, ForeignKey, Id, Index, State, Table},
     syntax::Expr,
     tokens::{Cursor, Token},
     types::{Kind, Type},
@@ -182,6 +182,9 @@ impl Work<'_> {
         let (id, old) = (table.id, table.clone());
         let choices = [
             "ADD DEFAULT ( NEXT VALUE FOR",
+            "ADD CONSTRAINT",
+            "NOCHECK CONSTRAINT",
+            "SWITCH TO",
             "ADD",
             "ALTER COLUMN",
             "DROP COLUMN IF EXISTS",
@@ -204,6 +207,30 @@ impl Work<'_> {
                         .map(|default| (default.converted(column.own, false).eval)(&[]))
                         .transpose()?;
                 }
+            }
+            Some("ADD CONSTRAINT") => {
+                let (name, column) =
+                    (sql.name()?, table.position(&sql.expect("FOREIGN KEY (").and_then(|()| sql.name())?)?);
+                let parent = self.find(&sql.expect(") REFERENCES").and_then(|()| sql.path())?)?;
+                sql.list(Cursor::name)?;
+                table.foreign_keys.push(ForeignKey {
+                    name,
+                    column,
+                    parent,
+                    cascades: sql.eat("ON DELETE CASCADE"),
+                    is_disabled: false,
+                });
+            }
+            Some("NOCHECK CONSTRAINT") => {
+                let name = sql.name()?;
+                table.foreign_keys.iter_mut().for_each(|key| key.is_disabled |= key.name == name);
+            }
+            Some("SWITCH TO") => {
+                let (mut other, rows) =
+                    (self.begin_alter(&sql.path()?)?, std::mem::take(&mut self.state.table(id).rows));
+                std::mem::swap(&mut table.partition, &mut other.partition);
+                self.state.table(other.id).rows = rows;
+                self.redefine(other);
             }
             Some("ALTER COLUMN") => {
                 let mut altered = Definition::default();

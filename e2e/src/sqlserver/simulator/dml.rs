@@ -78,6 +78,15 @@ impl Work<'_> {
 
     fn add(&mut self, id: Id, row: Row, sequence: usize) -> Outcome {
         let table = self.state.table(id).definition.clone();
+        for key in table.foreign_keys.iter().filter(|key| !key.is_disabled && row[key.column] != Val::Null) {
+            let parent = self.state.table(key.parent).rows.get(&table.key_of(&[key.column], &row));
+            if parent.and_then(|slot| slot.visible(self.session.id, u128::MAX)).is_none() {
+                return fail(
+                    547,
+                    format!("The INSERT statement conflicted with the FOREIGN KEY constraint {}.", key.name),
+                );
+            }
+        }
         let key = if table.key().is_empty() {
             vec![Key::Number(self.state.next_id().into())]
         } else {

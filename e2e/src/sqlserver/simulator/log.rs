@@ -45,7 +45,8 @@ pub enum Body<'a> {
 }
 
 pub struct BackupSet {
-    pub device: String,
+    /// One for each stripe.
+    pub devices: Vec<String>,
     pub device_type: i64,
     pub range: std::ops::Range<Lsn>,
     pub is_copy_only: bool,

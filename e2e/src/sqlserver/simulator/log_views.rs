@@ -82,7 +82,9 @@ pub fn read<'a>(
                 Some(folder) => format!("{folder}\\{}", device.rsplit(['/', '\\']).next().unwrap_or_default()),
                 None => device.into(),
             };
-            match sets().filter(|(_, set)| place(&set.device) == **path).last() {
+            match sets().filter(|(_, set)| place(&set.devices[0]) == **path).last() {
+// With a stripe missing there are no rows, and no error.
+Some((_, set)) if others[set.devices.len().max(2) - 2] == Val::Null && set.devices.len() > 1 => records(log, 0..0, &Val::Null),
                 // The first block is copied whole.
                 Some((_, set)) => records(log, set.range.start >> 16 << 16..set.range.end, start),
                 None => fail(3201, format!("Cannot open backup device '{path}'. Operating system error 2.")),
@@ -117,7 +119,7 @@ pub fn read<'a>(
         ),
         ("msdb.dbo.backupmediafamily", []) => view(
             "media_set_id int, family_sequence_number tinyint, mirror tinyint, device_type tinyint, physical_device_name nvarchar(260)",
-            sets().map(|(id, set)| row![id, 1, 0, set.device_type, &set.device]),
+            sets().flat_map(|(id, set)| (1..).zip(&set.devices).map(move |(stripe, device)| row![id, stripe, 0, set.device_type, device])),
         ),
         ("msdb.dbo.sysjobs", []) => view("job_id int, name nvarchar, enabled tinyint", jobs.map(|job| row![job.0, job.1, 1])),
         ("msdb.dbo.sysjobsteps", []) => view(

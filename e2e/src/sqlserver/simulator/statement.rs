@@ -102,6 +102,7 @@ impl Work<'_> {
             "ALTER SCHEMA",
             "CREATE TRIGGER",
             "DISABLE TRIGGER",
+            "CREATE SECURITY POLICY",
             "BACKUP",
         ];
         match sql.eat_any(&commands) {
@@ -170,6 +171,14 @@ impl Work<'_> {
                 table.triggers.extend(name.map(|name| (name, words == "CREATE TRIGGER")));
                 self.redefine(table);
                 sql.0 = &[];
+            }
+            Some("CREATE SECURITY POLICY") => {
+                let policy = Some(sql.name()?);
+                sql.expect("ADD FILTER PREDICATE")
+                    .and_then(|()| sql.expr())
+                    .and_then(|_| sql.expect("ON"))?;
+                let table = self.begin_alter(&sql.path()?)?;
+                self.redefine(Definition { policy, ..table });
             }
             Some("BACKUP") => self.backup(sql)?,
             Some(_) => return sql.unknown(),

@@ -45,6 +45,16 @@ pub struct Index {
     pub columns: Vec<usize>,
 }
 
+/// From one column to another table's key. Only new rows are checked.
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub name: String,
+    pub column: usize,
+    pub parent: Id,
+    pub cascades: bool,
+    pub is_disabled: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Definition {
     pub id: Id,
@@ -54,6 +64,9 @@ pub struct Definition {
     pub indexes: Vec<Index>,
     /// Each trigger, and whether it is enabled. They never fire.
     pub triggers: BTreeMap<String, bool>,
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The security policy that names it. It hides nothing here.
+    pub policy: Option<String>,
     pub altered_at: Lsn,
     /// A rebuild gives another.
     pub partition: Id,

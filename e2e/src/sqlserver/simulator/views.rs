@@ -75,6 +75,7 @@ pub fn read<'a>(context: Context<'a>, name: &str, arguments: &[Val]) -> Outcome<
     let indexes = move || {
         tables().flat_map(|table| (1..).zip(&table.indexes).map(move |(id, index)| (table.id, id, index)))
     };
+    let policies = move || tables().filter_map(|table| Some((table.id, table.policy.as_ref()?)));
     let sees_server = state.permits(session, "VIEW SERVER STATE", &[]);
     let sessions = move || state.sessions.values().filter(move |_| sees_server).chain([session]);
     let is_enabled = state.cdc.time_mapping.is_some();
@@ -134,10 +135,10 @@ pub fn read<'a>(context: Context<'a>, name: &str, arguments: &[Val]) -> Outcome<
         "sys.foreign_keys" => view(
             "name nvarchar, parent_object_id int, referenced_object_id int, is_disabled bit,
             delete_referential_action tinyint, update_referential_action tinyint",
-            [],
+ tables().flat_map(|table| table.foreign_keys.iter().map(|key| row![&key.name, table.id, key.parent, key.is_disabled, key.cascades, 0])),
         ),
-        "sys.security_policies" => view("object_id int, schema_id int, name nvarchar, is_enabled bit", []),
-        "sys.security_predicates" => view("object_id int, target_object_id int, predicate_type int", []),
+        "sys.security_policies" => view("object_id int, schema_id int, name nvarchar, is_enabled bit", policies().map(|(table, name)| row![-table, 1, name, true])),
+        "sys.security_predicates" => view("object_id int, target_object_id int, predicate_type int", policies().map(|(table, _)| row![-table, table, 0])),
         "sys.dm_exec_sessions" => view(
             "session_id smallint, database_id smallint, program_name nvarchar",
             sessions().map(|session| row![session.id, 5, &session.program]),

@@ -112,6 +112,13 @@ async fn tables_whose_changes_would_be_wrong_are_refused() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_security_policy_that_could_hide_rows_is_refused() -> Result<()> {
+    let pair = Pair::on(SqlServer::simulated()?, ONE_TABLE, json!({})).await?;
+    pair.source.execute("CREATE SECURITY POLICY mine ADD FILTER PREDICATE dbo.is_mine(n) ON dbo.t").await?;
+    pair.expect("row-security", "ALTER SECURITY POLICY [dbo].[mine]").await.map(drop)
+}
+
+#[tokio::test]
 async fn a_snapshot_gives_way_to_an_open_transaction_and_takes_it_exactly_once() -> Result<()> {
     for capture in both_methods() {
         let pair = Pair::on(SqlServer::start().await?, "CREATE TABLE t (id int, n int)", capture).await?;

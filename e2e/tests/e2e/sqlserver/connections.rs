@@ -87,18 +87,19 @@ async fn a_named_instance_is_found_through_the_browser_and_a_gateway_is_followed
 
 #[tokio::test]
 async fn a_failover_and_errors_that_pass_are_outlived() -> Result<()> {
-    for capture in both_methods() {
+    for (capture, poll) in both_methods().into_iter().zip(["cdc.lsn_time_mapping", "sys.fn_dblog"]) {
         let pair = Pair::on(SqlServer::simulated()?, ONE_TABLE, capture).await?;
         let (simulator, mut writer) = (pair.source.simulator()?, pair.source.connect().await?);
         // Rows that an error follows must not pass for the whole table.
         simulator.inject("SELECT [id], [n] FROM", Fault::ErrorAfterRows(1205));
         let worker = pair.running().await?;
         worker.logged("error 1205").await?;
-        simulator.inject("SELECT", Fault::Error(40197));
+        simulator.inject(poll, Fault::Error(40197));
         writer.execute("UPDATE t SET n = n + 1").await?;
         worker.logged("error 40197").await?;
         pair.until_equal().await?;
-        simulator.configure(|settings| settings.login_errors = vec![983]);
+        // The checks of health and of new tables may each meet one, and say nothing.
+        simulator.configure(|settings| settings.login_errors = vec![983; 3]);
         simulator.cut_connections();
         worker.logged("error 983").await?;
         pair.source.execute("UPDATE t SET id = id + 1").await?;

@@ -76,6 +76,15 @@ async fn a_start_that_the_server_moves_forward_is_noticed() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_striped_backup_is_read_with_all_its_files() -> Result<()> {
+    let pair =
+        Pair::loaded(SqlServer::start().await?, ONE_TABLE, log(json!({"mode": "PrioritizeBackup"}))).await?;
+    let name = &pair.source.database;
+    pair.source.execute("UPDATE t SET n = 3").await?;
+    pair.replicate(&format!("BACKUP LOG {name} TO DISK = N'{name}_a.trn', DISK = N'{name}_b.trn'")).await
+}
+
+#[tokio::test]
 async fn a_hole_in_the_backups_is_a_gap() -> Result<()> {
     let mut pair = Pair::loaded(SqlServer::simulated()?, ONE_TABLE, log(json!({}))).await?;
     pair.bury("UPDATE t SET n = 3", "1.trn").await?;

@@ -90,6 +90,19 @@ async fn the_log_is_read_across_a_rebuild_but_not_across_two_or_a_rewritten_colu
 }
 
 #[tokio::test]
+async fn a_partition_switch_stops_its_table_in_the_log() -> Result<()> {
+    let mut pair = Pair::loaded(SqlServer::start().await?, ONE_TABLE, log(json!({}))).await?;
+    pair.project.edit_task(json!({"tables": {"include": ["dbo.t"]}}));
+    pair.source
+        .execute("CREATE TABLE archive (id int PRIMARY KEY, n int); ALTER TABLE t SWITCH TO archive")
+        .await?;
+    pair.expect("reload-needed", "a partition was switched").await?;
+    pair.project.edit_task(json!({"reloads": [{"id": "switched", "tables": ["dbo.t"]}]}));
+    pair.replicate("INSERT INTO t VALUES (3, 3)").await?;
+    pair.replicate("INSERT INTO t VALUES (4, 4)").await
+}
+
+#[tokio::test]
 async fn tables_come_and_go_while_others_flow_and_disabled_capture_is_a_gap() -> Result<()> {
     for capture in both_methods() {
         let pair = Pair::loaded(

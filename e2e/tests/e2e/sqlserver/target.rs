@@ -220,6 +220,33 @@ async fn a_reload_gives_the_table_its_new_key() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_foreign_key_keeps_the_order_of_changes_and_a_cascade_is_refused() -> Result<()> {
+    let schema = "CREATE TABLE z (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, z int)";
+    for cascade in ["", "ON DELETE CASCADE"] {
+        let mut pair = Pair::new(SqlServer::start().await?, schema).await?;
+        pair.target
+            .execute(&format!(
+                "{schema}; ALTER TABLE t ADD CONSTRAINT parent FOREIGN KEY (z) REFERENCES z (id) {cascade}"
+            ))
+            .await?;
+        if !cascade.is_empty() {
+            assert_eq!(
+                check::mend(&pair.project, &pair.target).await?.0,
+                "ALTER TABLE [dbo].[t] NOCHECK CONSTRAINT [parent]"
+            );
+        }
+        pair.project.edit_task(json!({"changes": {"lanes": 2}})).catch_up().await?;
+        let family = |id| {
+            format!(
+                "INSERT INTO t VALUES (-{id}, NULL); INSERT INTO z VALUES ({id}); INSERT INTO t VALUES ({id}, {id});"
+            )
+        };
+        pair.replicate(&(1..=30).map(family).collect::<String>(), "*").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_trigger_that_would_fire_again_is_refused() -> Result<()> {
     let pair = Pair::new(SqlServer::start().await?, ONE_TABLE).await?;
     pair.target.execute("CREATE TABLE t (id int PRIMARY KEY, n int)").await?;

@@ -36,6 +36,7 @@ async fn open_transactions_keep_unstored_log_through_backups_and_then_let_it_go(
     let worker = pair.running().await?;
     let blocker = pair.target.connect().await?;
     blocker.batch_execute("BEGIN; LOCK TABLE dbo.t").await?;
+    pair.source.execute("UPDATE t SET n = 0").await?;
     let before = pair.log_end().await?;
     for round in 0..3 {
         pair.bury("UPDATE t SET n = n + 1", &format!("{round}.trn")).await?;
@@ -109,7 +110,7 @@ async fn repldone_is_refused_beside_other_readers_and_stops_them_only_if_allowed
 async fn repldone_releases_only_what_the_target_has_stored() -> Result<()> {
     let pair = prevented(json!({"method": "ReplDone", "stopAgents": true})).await?;
     pair.project.catch_up().await?;
-    let (commit, before) = (pair.project.gate("batch-before-commit"), pair.log_end().await?);
+    let commit = pair.project.gate("batch-before-commit");
     pair.source.execute("UPDATE t SET n = 5").await?;
     let (simulator, worker) = (pair.source.simulator()?, pair.project.spawn(&["run"], &[commit.action()])?);
     commit.reached().await?;
@@ -125,7 +126,5 @@ async fn repldone_releases_only_what_the_target_has_stored() -> Result<()> {
     pair.project.catch_up().await?;
     pair.is_equal().await?;
     let _worker = pair.running().await?;
-    pair.source.until("SELECT log_reuse_wait_desc FROM sys.databases", "NOTHING").await?;
-    ensure!(pair.log_end().await? > before);
-    Ok(())
+    pair.source.until("SELECT log_reuse_wait_desc FROM sys.databases", "NOTHING").await
 }

@@ -117,9 +117,22 @@ impl Partitions {
             (storage::read(connection, &changed).await?, setup.want(setup.mark(connection).await?));
         for (id, storage) in storage {
             let shape = follower.tables[&id].shape.clone();
-            let fault =
-                self.remember(&shape, &storage, now, stored)
-                    .or(check::refuse(&shape, Some(&storage)).err().map(|error| *error.problem));
+            // A switch exchanges partitions with another table, and logs no rows.
+            let mut elsewhere =
+                current.iter().filter(|(other, _)| **other != id).flat_map(|(_, theirs)| theirs);
+            let switched =
+                elsewhere.find(|theirs| self.known.get(&id).is_some_and(|known| known.contains_key(theirs)));
+            let fault = match switched {
+                Some(_) if !self.fresh.contains(&id) => {
+                    Some(unlogged("a partition was switched").problem(&shape.layout.table.name))
+                }
+                Some(_) => {
+                    self.known.remove(&id);
+                    self.remember(&shape, &storage, now, stored)
+                }
+                None => self.remember(&shape, &storage, now, stored),
+            };
+            let fault = fault.or(check::refuse(&shape, Some(&storage)).err().map(|error| *error.problem));
             let defaults = defaults(connection, &shape, &storage).await?;
             self.tables
                 .insert(id, Mapped { decoded: Arc::new(self.decoder_shape(&shape, defaults, fault)), shape });
