@@ -68,10 +68,10 @@ fn log_in(shared: &Shared, transport: &mut Transport, socket: TcpStream) -> Resu
     };
     let password: Vec<_> = field(44).iter().map(|byte| (byte ^ 0xA5).rotate_left(4)).collect();
     let (user, database, mut reply) = (text_of(field(40)), text_of(field(68)), Reply::default());
-    let mut state = shared.state();
+    let (mut state, program) = (shared.state(), text_of(field(48)));
     let token = state.settings.access_token.as_deref().map(super::encode::utf16);
     let has_token = token.is_some_and(|token| login.windows(token.len()).any(|window| window == token));
-    let refusal = match state.settings.login_errors.pop() {
+    let refusal = match state.settings.login_errors.pop_if(|_| program.starts_with("tailrace")) {
         Some(number) => Some((number, "The test asked for this error.".into())),
         None if !has_token && state.passwords.get(&user) != Some(&text_of(&password)) => {
             Some((18456, format!("Login failed for user '{user}'.")))
@@ -103,8 +103,7 @@ fn log_in(shared: &Shared, transport: &mut Transport, socket: TcpStream) -> Resu
     }
     let id = state.last_session.max(50) + 1;
     let login = if has_token { "sa".into() } else { user };
-    let mut session =
-        Session { id, login, program: text_of(field(48)), socket: Some(socket), ..Session::default() };
+    let mut session = Session { id, login, program, socket: Some(socket), ..Session::default() };
     (session.transaction.id, state.last_session) = (state.next_id(), id);
     state.sessions.insert(id, session);
     Ok(Some(id))

@@ -60,7 +60,7 @@ pub struct Settings {
     pub access_token: Option<String>,
     /// Every login is sent on to this port.
     pub routes_to: Option<u16>,
-    /// The next logins fail with these, the last first.
+    /// Tailrace's next logins fail with these, the last first.
     pub login_errors: Vec<u32>,
     /// Each strikes once, at the next request of Tailrace's that holds the text.
     pub faults: Vec<(String, Fault)>,
