@@ -182,7 +182,10 @@ fn case(arguments: Vec<Bound<'_>>) -> Outcome<Bound<'_>> {
 fn arithmetic<'a>(operator: String, operands: Vec<Bound<'a>>) -> Outcome<Bound<'a>> {
     let mut own = common(operands.iter().map(|operand| operand.own));
     match own.kind {
-        kind if kind.is_text() || kind.is_bytes() => own.length = -1,
+        kind if kind.is_text() || kind.is_bytes() => {
+ let lengths = operands.iter().map(|operand| operand.own.length);
+ own.length = if kind.is_text() || lengths.clone().any(|length| length < 0) { -1 } else { lengths.sum() };
+ }
         kind if kind.is_decimal() => own = common([own, Kind::Int.into()]),
         _ => {}
     }

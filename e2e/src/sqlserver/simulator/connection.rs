@@ -22,7 +22,7 @@ use super::{
 };
 
 const TLS_HANDSHAKE: u8 = 0x16;
-const SLOW: Duration = Duration::from_millis(50);
+const SLOW: Duration = Duration::from_millis(20);
 
 pub fn serve(shared: &Shared, socket: TcpStream) -> Result<()> {
     socket.set_nodelay(true)?;
@@ -134,18 +134,17 @@ fn answer(shared: &Shared, transport: &mut Transport, id: Id) -> Result<()> {
             _ => bail!("the simulator does not know messages of type {kind}"),
         };
         let reply = Arc::new(reply.context("the connection is cut")?);
-        if began.elapsed() > SLOW && !is_changing(body) && shared.state().settings.is_benchmark {
+        if began.elapsed() > SLOW && shared.state().settings.is_benchmark && is_repeatable(kind, body) {
             shared.state().replies.insert(body.into(), reply.clone());
         }
         transport.send(REPLY, &reply.0)?;
     }
 }
 
-/// Whether the request writes or waits, or reads a log that has grown since.
-fn is_changing(request: &[u8]) -> bool {
-    let text = text_of(request);
-    !text.starts_with("SELECT")
-        || ["TRANSACTION", "sys.dm_", "sys.databases"].iter().any(|word| text.contains(word))
+/// Whether the request's reply stays the same while nothing writes the tables.
+fn is_repeatable(kind: u8, request: &[u8]) -> bool {
+    let sql = if kind == 3 { call(request).unwrap_or_default().0 } else { text_of(request) };
+    sql.starts_with("SELECT") && !["TRANSACTION", "sys.dm_", "sys.databases"].iter().any(|word| sql.contains(word))
 }
 
 fn take<'a>(body: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {

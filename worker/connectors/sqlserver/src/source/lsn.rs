@@ -6,8 +6,11 @@ use tailrace_sqlserver_log::Lsn;
 use crate::tds::{Param, Record};
 
 /// From `binary(10)`.
+#[inline]
 pub fn from_binary(bytes: &[u8]) -> Option<Position> {
-    (bytes.len() == 10).then(|| Position(bytes.iter().fold(0, |sum, byte| sum << 8 | u128::from(*byte))))
+    let mut wide = [0; 16];
+wide[6..].copy_from_slice(<&[u8; 10]>::try_from(bytes).ok()?);
+Some(Position(u128::from_be_bytes(wide)))
 }
 
 pub fn to_binary(position: Position) -> Param {

@@ -25,6 +25,21 @@ pub struct Place {
     operation: u8,
 }
 
+const ORDER: &str = "[__$start_lsn], [__$command_id], [__$seqval], [__$operation]";
+/// The same in one column, since each costs the driver about as much as a whole value.
+const PLACE: &str = "[__$start_lsn] + CAST([__$command_id] AS binary(4)) + [__$seqval] + CAST([__$operation] AS binary(1))";
+
+impl Place {
+    #[inline]
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (commit, rest) = bytes.split_at_checked(10)?;
+        let (command, rest) = rest.split_first_chunk()?;
+        let (operation, sequence) = rest.split_last()?;
+        let (commit, sequence) = (lsn::from_binary(commit)?, lsn::from_binary(sequence)?);
+        Some(Self { commit, command: i32::from_be_bytes(*command), sequence, operation: *operation })
+    }
+}
+
 pub struct Cursor<'a> {
     shape: &'a Shape,
     instance: &'a Instance,
@@ -90,10 +105,9 @@ impl<'a> Cursor<'a> {
             let ordinal = self.instance.ordinals.get(&self.shape.columns[*column].id).unwrap_or(&0);
             format!(", sys.fn_cdc_is_bit_set({ordinal}, [__$update_mask])")
         };
-        const PLACE: &str = "[__$start_lsn], [__$command_id], [__$seqval], [__$operation]";
         let top = statement.bind(self.unfilled as i64);
         statement.push(format!(
-            "SELECT TOP ({top}) {}, {PLACE}{} FROM cdc.{} WHERE {after} AND [__$start_lsn] <= @P2 ORDER BY {PLACE}",
+            "SELECT TOP ({top}) {}, {PLACE}{} FROM cdc.{} WHERE {after} AND [__$start_lsn] <= @P2 ORDER BY {ORDER}",
             self.shape.select(true),
             self.large.iter().map(is_set).collect::<String>(),
             quote(&format!("{}_CT", self.instance.name)),
@@ -103,12 +117,10 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn accept(&mut self, row: &Record) -> Result<()> {
         let (shape, first) = (self.shape, self.shape.width());
-        let place = Place {
-            commit: lsn::binary_in(row, first)?,
-            command: row.int(first + 1)?,
-            sequence: lsn::binary_in(row, first + 2)?,
-            operation: row.int(first + 3)?,
-        };
+        let place = row.bytes(first).and_then(Place::parse).ok_or_else(|| {
+            let message = format!("the change table of {} has rows without __$command_id", shape.layout.table.name);
+            Error::setup("old-change-table", message, "EXEC sys.sp_cdc_vupgrade, and reload the table")
+        })?;
         let mut packed = RowBuilder::new(&mut self.bytes, shape.columns.len());
         for column in 0..shape.columns.len() {
             let is_absent = |large: usize| {
@@ -116,7 +128,7 @@ impl<'a> Cursor<'a> {
                     INSERT => true,
                     DELETE => shape.key().is_empty(),
                     operation => {
-                        row.flag(first + 4 + large) || (operation != BEFORE_UPDATE && shape.key().is_empty())
+                        row.flag(first + 1 + large) || (operation != BEFORE_UPDATE && shape.key().is_empty())
                     }
                 };
                 !is_whole && shape.is_null(row, column)

@@ -9,10 +9,10 @@ use tailrace_sqlserver_log::{
 use super::pump::Pump;
 use crate::tds::{Connection, Record, Statement};
 
-/// The functions cut a record at 8,000 bytes, so a longer one comes with its two row images.
-pub const COLUMNS: &str = "[Current LSN], [Log Record], [Log Record Length],
-    CASE WHEN [Log Record Length] > 8000 THEN [RowLog Contents 0] END,
-    CASE WHEN [Log Record Length] > 8000 THEN [RowLog Contents 1] END";
+/// The functions cut a record at 8,000 bytes, so a longer one also comes with its length and its two row images.
+pub const COLUMNS: &str = "[Current LSN], [Log Record], CASE WHEN [Log Record Length] > 8000
+    THEN CAST(CAST([Log Record Length] AS binary(2)) AS varbinary(max))
+        + COALESCE([RowLog Contents 0], 0x) + COALESCE([RowLog Contents 1], 0x) END";
 
 /// The part of the log that is online.
 #[derive(Clone, Copy)]
@@ -54,26 +54,22 @@ pub fn begin_of(commit: &[u8]) -> Lsn {
 pub async fn feed(pump: &mut Pump, lsn: Lsn, row: &Record) -> Result<()> {
     let bytes =
         row.bytes(1).ok_or_else(|| Error::internal(format!("the log record at {lsn} has no bytes")))?;
-    match row.int::<usize>(2)? {
-        length if length <= bytes.len() || bytes.len() < 8000 => pump.feed(lsn, bytes, true).await,
-        length => match restore(bytes, length, [row.bytes(3), row.bytes(4)]) {
-            Some(whole) => pump.feed(lsn, &whole, true).await,
-            None => pump.feed(lsn, bytes, false).await,
-        },
+    match row.bytes(2).map(|rest| restore(bytes, rest)) {
+        None => pump.feed(lsn, bytes, true).await,
+        Some(Some(whole)) => pump.feed(lsn, &whole, true).await,
+        Some(None) => pump.feed(lsn, bytes, false).await,
     }
 }
 
 /// Puts the first two elements back into a record that was cut. Nothing reads those after them.
-fn restore(cut: &[u8], length: usize, elements: [Option<&[u8]>; 2]) -> Option<Vec<u8>> {
-    let mut whole = [cut, &vec![0; length - cut.len()]].concat();
+fn restore(cut: &[u8], rest: &[u8]) -> Option<Vec<u8>> {
+    let (length, mut elements) = rest.split_first_chunk()?;
+    let mut whole = cut.to_vec();
+    whole.resize(u16::from_be_bytes(*length).into(), 0);
     let record = LogRecord::new(&whole).filter(|record| record.operation() != operation::MODIFY_COLUMNS)?;
-    let place = |element: &[u8]| {
-        (element.first().and_then(|first| whole.element_offset(first)).unwrap_or(0), element.len())
-    };
-    let places: Vec<_> = record.elements()?.take(2).map(place).collect();
-    for ((start, length), element) in places.into_iter().zip(elements) {
-        whole[start..start + length]
-            .copy_from_slice(Some(element.unwrap_or_default()).filter(|own| own.len() == length)?);
+    let place = |element: &[u8]| Some((whole.element_offset(element.first()?)?, element.len()));
+    for (start, length) in record.elements()?.take(2).filter_map(place).collect::<Vec<_>>() {
+        whole[start..start + length].copy_from_slice(elements.split_off(..length)?);
     }
     Some(whole)
 }
