@@ -46,9 +46,11 @@ async fn an_unfinished_file_is_waited_for() -> Result<()> {
     let log = scene.database.log_backup();
     let reserved = [&log[..log.len() / 2], &vec![0; log.len()]].concat();
     let path = scene.put(&[])?;
-    for written in [&log[..2], &log[..700], &log[..log.len() - 4096], &reserved] {
+    fs::write(&path, &log[..2])?;
+    assert!(scene.run().await?.is_empty());
+    for written in [&log[..700], &log[..log.len() - 4096], &reserved] {
         fs::write(&path, written)?;
-        assert!(scene.run().await?.is_empty());
+        assert!(scene.fault("unfinished-backup", &["9997.bak"]).await?.is_empty());
     }
     let worker = scene.project.start()?;
     worker.logged("9997.bak is unfinished").await?;
@@ -94,6 +96,42 @@ async fn a_new_full_backup_and_a_reload_close_a_hole() -> Result<()> {
     assert!(scene.fault("log-chain-broken", &["spec.reloads"]).await?.is_empty());
     scene.reload("*");
     assert_eq!(scene.run().await?, ["1|dog", "2|cat"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reload_that_could_not_catch_up_leaves_the_rows_alone() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.full()?;
+    scene.add(&pet(1, "dog"));
+    let first = scene.log()?;
+    scene.add(&pet(2, "cat"));
+    scene.log()?;
+    let worker = scene.project.start()?;
+    scene.replica.until(Scene::PETS, &["1|dog", "2|cat"]).await?;
+    worker.stop().await?;
+    fs::remove_file(first)?;
+    scene.reload("*");
+    assert_eq!(scene.fault("full-backup-too-old", &["take a full backup"]).await?, ["1|dog", "2|cat"]);
+    scene.add(&pet(3, "owl"));
+    scene.full()?;
+    assert_eq!(scene.run().await?, ["1|dog", "2|cat", "3|owl"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_full_backup_beyond_the_log_is_warned_of_and_a_stray_trn_fails_a_single_run() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.full()?;
+    scene.run().await?;
+    scene.add(&pet(1, "dog"));
+    scene.full()?;
+    let worker = scene.project.start()?;
+    worker.logged("log-backup-awaited").await?;
+    worker.stop().await?;
+    scene.log()?;
+    fs::write(scene.path("other.trn"), "written by another program")?;
+    assert_eq!(scene.fault("unsupported-file", &["other.trn"]).await?, ["1|dog"]);
     Ok(())
 }
 

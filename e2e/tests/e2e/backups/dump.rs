@@ -124,7 +124,7 @@ async fn an_update_is_whole_if_the_files_have_its_row_and_marked_if_not() -> Res
     });
     assert_eq!(lines[1..], [expected]);
 
-    let outcome = dump(&[third.clone(), full]).await?.expect_code(0)?;
+    let outcome = dump(&[third.clone(), full]).await?.expect_code(1)?;
     let [line] = &json_lines(&outcome.stdout)?[..] else { panic!("{outcome:?}") };
     assert_eq!(
         json!([line["partial"], line["key"], line["before"], line["after"]]),

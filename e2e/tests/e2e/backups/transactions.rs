@@ -167,3 +167,21 @@ async fn a_large_value_is_loaded_rebuilt_from_the_log_or_left_unchanged() -> Res
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_transaction_that_spans_databases_is_applied() -> Result<()> {
+    use tailrace_e2e::backups::record::{Head, REPLICATE};
+    let mut scene = Scene::new()?;
+    scene.full()?;
+    scene.database.transact(|database, transaction| {
+        database.insert(transaction, &scene.pets, &pet(1, "dog"));
+        database.write(
+            transaction,
+            Head { flags: REPLICATE, operation: 0x83, ..Head::default() },
+            Head::bare,
+        );
+    });
+    scene.log()?;
+    assert_eq!(scene.run().await?, ["1|dog"]);
+    Ok(())
+}

@@ -98,7 +98,11 @@ impl Folder {
 
 fn read(file: StoredFile) -> Result<Contents> {
     if FileKind::of(&file)? != FileKind::Backup {
-        return Ok(Contents::default());
+        let is_named_so = file.size() >= 8 && file.name().to_lowercase().ends_with(".trn");
+        let message = format!("{} is named like a log backup, but does not begin like one", file.name());
+        let remedy = "replace it with a backup that SQL Server itself wrote, or take it away";
+        let trouble = is_named_so.then(|| (Error::setup("unsupported-file", message, remedy), None));
+        return Ok(Contents { trouble, ..Contents::default() });
     }
     match read_backup_file(Arc::new(file)) {
         Contents { trouble: Some((error, _)), .. } if error.kind == Kind::Transient => Err(error),

@@ -112,10 +112,17 @@ impl Library {
         let is_ahead = |full: &Backup| reached.as_ref().is_none_or(|point| point.lsn() < full.header.last);
         match reached.clone() {
             Some(point) if !(is_eager || is_stuck) || !shelf.fulls.last().is_some_and(is_ahead) => Ok(point),
-            _ => {
-                let point = self.base(shelf.newest_full()?)?.point.clone();
-                Ok(self.advance(&shelf)?.unwrap_or(point))
-            }
+            reached => match (self.base(shelf.newest_full()?), reached) {
+                // Only a load needs that backup, and it opens it again.
+                (Err(error), Some(point)) if error.kind != Kind::Transient && !is_stuck => {
+                    tracing::warn!("{}", error.problem);
+                    Ok(point)
+                }
+                (base, _) => {
+                    let point = base?.point.clone();
+                    Ok(self.advance(&shelf)?.unwrap_or(point))
+                }
+            },
         }
     }
 

@@ -1,6 +1,6 @@
 //! The backups of one database, in the order of their LSNs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use tailrace_model::{Error, Kind, Problem, Result};
 use tailrace_sqlserver_log::{
@@ -17,6 +17,10 @@ pub struct Shelf {
     pub logs: Vec<Backup>,
     /// Files that are or may be this database's, and cannot be read.
     pub troubles: Vec<(Error, Option<Header>)>,
+    /// The file and end of the newest backup of any kind.
+    newest: Option<(String, Lsn)>,
+    /// A backup of another recovery fork.
+    pub passed_over: Option<String>,
 }
 
 impl Shelf {
@@ -42,13 +46,17 @@ impl Shelf {
         backups.sort_by_key(|backup| (backup.header.last, backup.header.first));
         let newest = backups.iter().max_by_key(|backup| backup.header.finished);
         let history = newest.map(|backup| backup.header.history).unwrap_or_default();
-        backups.retain(|backup| backup.header.history == history && backup.header.kind != BackupKind::Other);
+        let passed_over = backups.extract_if(.., |backup| backup.header.history != history).last().map(|backup| {
+            format!("{} and its like are passed over: they are from before {database} was last created or restored, or from another server", backup.name)
+        });
+        let newest = backups.last().map(|backup| (backup.name.clone(), backup.header.last));
+        backups.retain(|backup| backup.header.kind != BackupKind::Other);
         let is_ours = |header: &Header| {
             header.database == database && header.history == history && header.kind != BackupKind::Other
         };
         troubles.retain(|(_, header)| header.as_ref().is_none_or(is_ours));
         let (fulls, logs) = backups.into_iter().partition(|backup| backup.header.kind == BackupKind::Full);
-        Ok(Some(Self { database, history, fulls, logs, troubles }))
+        Ok(Some(Self { database, history, fulls, logs, troubles, newest, passed_over }))
     }
 
     pub fn summary(&self) -> String {
@@ -98,6 +106,29 @@ impl Shelf {
             (None, _) => Ok(None),
             (Some(resumes), _) => Err(self.hole(lsn, resumes, blocked)),
         }
+    }
+
+    /// The first LSN of these that no log backup covers.
+    pub fn first_missing(&self, lsns: Range<Lsn>) -> Option<Lsn> {
+        let ends =
+            std::iter::successors(Some(lsns.start), |lsn| self.covering(*lsn).map(|log| log.header.last));
+        ends.last().filter(|end| *end < lsns.end)
+    }
+
+    /// A file that cannot be read, and may hold changes after the newest log backup.
+    pub fn unread(&self) -> Option<&Error> {
+        let is_later = |header: &Header| {
+            header.kind == BackupKind::Log && (header.first >= self.end() || header.last > self.end())
+        };
+        self.troubles.iter().find(|(_, header)| header.as_ref().is_none_or(is_later)).map(|(error, _)| error)
+    }
+
+    /// A full or differential backup shows that the database has gone on, though no log backup does.
+    pub fn awaited(&self, lsn: Lsn) -> Option<Problem> {
+        let (name, end) = self.newest.as_ref().filter(|(_, end)| *end > lsn.max(self.end()))?;
+        let message = format!("{name} ends at {end}, but the log backups only reach {lsn}");
+        let remedy = "none, if a log backup is due; else see that the database is in the full recovery model, and that its log backups come here";
+        Some(*Error::setup("log-backup-awaited", message, remedy).problem)
     }
 
     fn hole(&self, from: Lsn, to: Lsn, blocked: Option<&(Error, Option<Header>)>) -> Error {

@@ -128,12 +128,34 @@ impl BackupSource {
         };
         // A gap is to be known before anything is stored.
         library.point_before(start)?;
+        if let Ok(full) = &full
+            && !loading.is_empty()
+            && preparation.notes.contains_key(HISTORY_NOTE)
+            && let Some(missing) =
+                shelf.first_missing(full.header.last..resume.map_or(shelf.end(), Lsn::from))
+        {
+            let message = format!(
+                "a table that is loaded from {} could not catch up: no log backup covers the LSN {missing}",
+                full.name
+            );
+            return Err(Error::setup(
+                "full-backup-too-old",
+                message,
+                "take a full backup, or put the missing log backups back",
+            ));
+        }
+        shelf.passed_over.iter().for_each(|message| tracing::warn!("{message}"));
         let snapshot = (!loading.is_empty())
             .then(|| BackupSnapshot::new(library.base(full?)?, &shelf, &self.describer, loading));
         let snapshot = snapshot.transpose()?;
         let tables_since = note_births(&mut notes, tables, loading, snapshot.as_ref());
         let decrypted = self.decrypted(library, tables.iter().filter_map(|table| object_of(&table.id)))?;
-        decrypted.iter().cloned().chain(shelf.warnings()).for_each(|problem| tracing::warn!("{problem}"));
+        decrypted
+            .iter()
+            .cloned()
+            .chain(shelf.warnings())
+            .chain(shelf.awaited(start))
+            .for_each(|problem| tracing::warn!("{problem}"));
         let removed = preparation
             .notes
             .keys()
@@ -166,7 +188,8 @@ impl BackupSource {
         if shelf.history != self.session()?.history {
             return Err(forked(&shelf));
         }
-        *self.warnings.lock().unwrap_or_else(PoisonError::into_inner) = shelf.warnings().collect();
+        *self.warnings.lock().unwrap_or_else(PoisonError::into_inner) =
+            shelf.warnings().chain(shelf.awaited(follower.lsn.max(self.session()?.start))).collect();
         let pass_on = |outbox: &mut Outbox| outbox.ready().try_for_each(|event| events.blocking_send(event));
         loop {
             let stepped = follower.step(&shelf, outbox, pass_on);
@@ -174,7 +197,11 @@ impl BackupSource {
             outbox.flush((stepped == Ok(true)).then_some(follower.lsn), has_more);
             pass_on(outbox)?;
             if !stepped? {
-                return Ok(());
+                return shelf
+                    .unread()
+                    .filter(|_| self.session().is_ok_and(|session| session.is_one_off))
+                    .cloned()
+                    .map_or(Ok(()), Err);
             }
             let mut library = self.library.lock(&self.store);
             follower.point().into_iter().for_each(|point| library.remember(point));
@@ -265,13 +292,14 @@ impl Source for BackupSource {
             .map_err(|_| Error::internal("the backups were prepared twice"))
     }
 
-    /// Past a hole too, so that a run is never caught up short of it.
+    /// Past a hole or an unreadable file too, so that a run is never caught up short of it.
     async fn now(&self) -> Result<Position> {
         let Session { start, is_one_off, .. } = *self.session()?;
-        let (end, listed) =
-            self.with_library(|library| Ok((library.shelf()?.end(), library.present(false)?.lsn()))).await?;
+        let (shelf, listed) =
+            self.with_library(|library| Ok((library.shelf()?, library.present(false)?.lsn()))).await?;
         // A table that a full backup no longer has may have changes in a log backup that is yet to come.
-        Ok(end.max(if is_one_off { start } else { listed.max(start) }).into())
+        let end = shelf.end().max(if is_one_off { start } else { listed.max(start) });
+        Ok(if is_one_off && shelf.unread().is_some() { end.end() } else { end }.into())
     }
 
     async fn snapshot(&self, _: &[TableId]) -> Result<Arc<dyn Snapshot>> {

@@ -27,6 +27,8 @@ pub struct Inputs {
     log_backups: Vec<Backup>,
     log_files: Vec<LogReader>,
     data_files: Vec<Span>,
+    /// To be reported once all else is printed.
+    pub hole: Option<Error>,
 }
 
 /// It is opened for each read, since a folder may have more files than a process may have open.
@@ -105,6 +107,7 @@ impl Inputs {
         if let Some((error, _)) = shelf.troubles.first() {
             return Err(error.clone());
         }
+        shelf.passed_over.iter().for_each(|message| tracing::warn!("{message}"));
         let start = shelf.logs.iter().map(|log| log.header.first).min();
         self.full = shelf
             .fulls
@@ -117,10 +120,15 @@ impl Inputs {
             shelf.covering(lsn).or_else(|| shelf.logs.iter().find(|log| log.header.last > lsn))
         {
             if log.header.first > lsn {
-                tracing::warn!(
+                let message = format!(
                     "no file covers the LSNs from {lsn} to {}: their changes are missing, those of the schema too",
                     log.header.first
                 );
+                self.hole.get_or_insert(Error::setup(
+                    "log-chain-broken",
+                    message,
+                    "give the missing log backups too",
+                ));
             }
             lsn = log.header.last;
             self.log_backups.push(log.clone());

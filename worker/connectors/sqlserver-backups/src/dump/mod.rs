@@ -80,6 +80,6 @@ impl Dump {
                 self.lines.outbox.ready().try_for_each(|event| events.blocking_send(event))
             })?;
         }
-        Ok(())
+        self.inputs.hole.take().map_or(Ok(()), Err)
     }
 }

@@ -22,6 +22,15 @@ pub(super) struct RowRecord<'a> {
 }
 
 impl RowRecord<'_> {
+    /// The replicated record has the whole update, and the others only move the row within its heap.
+    #[inline]
+    pub fn is_move(&self) -> bool {
+        self.shape.is_replicated
+            && !self.record.is_replicated()
+            && !self.is_ddl
+            && self.record.context() == context::HEAP
+    }
+
     #[inline]
     pub fn decode(
         &self,
@@ -31,11 +40,7 @@ impl RowRecord<'_> {
     ) -> Result<(), Unreadable> {
         let malformed = || Unreadable::malformed("a log record");
         let kind = |row| RowKind::of(row).ok_or_else(malformed);
-        // The replicated record has the whole update, and the others only move the row within its heap.
-        let is_move = self.shape.is_replicated
-            && !self.record.is_replicated()
-            && !self.is_ddl
-            && self.record.context() == context::HEAP;
+        let is_move = self.is_move();
         let (before, after) = match self.record.row_change().ok_or_else(malformed)? {
             RowChange::Insert(mut elements) => {
                 let row = elements
@@ -54,6 +59,9 @@ impl RowRecord<'_> {
             RowChange::Delete(row) => match kind(row)? {
                 RowKind::Forwarded if is_move => return Ok(()),
                 RowKind::Primary | RowKind::Forwarded => (Some(row), None),
+                RowKind::Stub | RowKind::Ghost if self.record.is_replicated() => {
+                    return Err(Unreadable::unlogged("a replicated delete does not hold its row"));
+                }
                 RowKind::Stub | RowKind::Ghost => return Ok(()),
                 _ => return Err(malformed()),
             },

@@ -36,10 +36,13 @@ struct Transaction {
     is_whole: bool,
     /// It arranges pages, and changes no row.
     is_system: bool,
-    is_split: bool,
     is_truncate: bool,
     is_ddl: bool,
     replicated: u32,
+    /// Flagged as replicated too. Whether the commit counts them is not known.
+    two_phase: u32,
+    /// A heap in which it has moved a row, which a replicated record must account for.
+    moved_in: Option<Arc<Shape>>,
     fragments: Option<Box<Fragments>>,
 }
 
@@ -95,6 +98,9 @@ impl<S: Schema> Tracker<S> {
                 self.open.remove(&id);
                 sink.abort(id);
             }
+            code if operation::TWO_PHASE.contains(&code) => {
+                open.two_phase += u32::from(record.is_replicated())
+            }
             // One rule covers rollbacks, savepoints, failed statements and accelerated recovery.
             _ if let Some(kept) = record.undoes_to() => {
                 self.undo(id, kept);
@@ -103,7 +109,11 @@ impl<S: Schema> Tracker<S> {
             _ => {
                 open.replicated += u32::from(record.is_replicated());
                 match record.page_change() {
-                    Some(_) if open.is_system && record.operation() != operation::FORMAT_PAGE => {}
+                    // A bulk load allocates its pages in system transactions.
+                    Some(change)
+                        if open.is_system
+                            && record.operation() != operation::FORMAT_PAGE
+                            && !self.minimally_logged.contains(&change.unit) => {}
                     Some(change) => return self.page_changed(at, record, change, images, sink),
                     None if record.is_replicated()
                         && !operation::FOR_REPLICATION.contains(&record.operation()) =>
@@ -161,8 +171,7 @@ impl<S: Schema> Tracker<S> {
         sink: &mut impl Sink,
     ) -> Option<(Arc<Shape>, Unreadable)> {
         let open = self.open.get_mut(&at.id)?;
-        let has_content =
-            record.operation() == operation::FORMAT_PAGE && !open.is_split && record.format()?.1;
+        let has_content = record.operation() == operation::FORMAT_PAGE && record.format()?.1;
         let is_large =
             record.is_row_change() && matches!(record.context(), context::TEXT_MIX | context::TEXT_TREE);
         let cause = if self.minimally_logged.contains(&change.unit) {
@@ -231,6 +240,9 @@ impl<S: Schema> Tracker<S> {
         }
         let (row, mut none) =
             (RowRecord { at, record, shape, partition, images, is_ddl: open.is_ddl }, Fragments::default());
+        if row.is_move() {
+            open.moved_in = Some(shape.clone());
+        }
         if let Err(cause) =
             row.decode(open.fragments.as_deref_mut().unwrap_or(&mut none), &mut self.buffer, sink)
         {
@@ -251,7 +263,7 @@ impl<S: Schema> Tracker<S> {
     fn commit(&mut self, at: At, record: Record<'_>, sink: &mut impl Sink) -> Result<()> {
         let Some(open) = self.open.remove(&at.id) else { return Ok(()) };
         if let Some(stated) = record.replicated_count()
-            && (open.replicated > stated || open.is_whole && open.replicated < stated)
+            && (open.replicated > stated || open.is_whole && open.replicated + open.two_phase < stated)
         {
             let cause = format!("commits {stated} replicated records, but {} were read", open.replicated);
             return Err(unknown_record(at.lsn, &cause));
@@ -265,6 +277,10 @@ impl<S: Schema> Tracker<S> {
         for shape in open.fragments.into_iter().flat_map(|fragments| fragments.unclaimed()) {
             report(at, &shape, Effect::Stop(Unreadable::off_row()), sink);
         }
+        if let Some(shape) = open.moved_in.filter(|_| open.replicated == 0) {
+            let cause = Unreadable::unlogged("a row of its heap was changed, and CDC did not log it whole");
+            report(at, &shape, Effect::Stop(cause), sink);
+        }
         sink.commit(at, record.commit_time().and_then(datetime_ticks));
         Ok(())
     }
@@ -274,10 +290,7 @@ impl Transaction {
     #[inline]
     fn begin(&mut self, record: Record<'_>) {
         (self.is_whole, self.is_system) = (true, record.is_system());
-        match self.is_system {
-            true => self.is_split = record.is_named("SplitPage") || record.is_named("BTree"),
-            false => self.is_truncate = record.is_named("TRUNCATE TABLE"),
-        }
+        self.is_truncate = !self.is_system && record.is_named("TRUNCATE TABLE");
     }
 }
 

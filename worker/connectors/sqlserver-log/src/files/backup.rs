@@ -142,7 +142,8 @@ fn spans_log(header: &Header, parts: &[((u32, u64), u64)]) -> bool {
     let (Some((start, _)), Some(((file, _), end))) = (parts.first(), parts.last()) else {
         return header.first >= header.last;
     };
-    let is_reached = place(header.last) <= (*file, *end)
+    let is_reached = place(header.last) == (*file, *end) && header.last.slot <= 1
+        || header.kind != BackupKind::Log && place(header.last) <= (*file, *end)
         || place(header.last) == (file.wrapping_add(1), super::log_file::HEADER_BYTES);
     *start <= place(header.first) && is_reached && parts.array_windows().all(follows)
 }

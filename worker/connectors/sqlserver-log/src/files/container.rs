@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use tailrace_model::{Error, Result};
 
-use super::{Header, Medium, Span, Window, compressed};
+use super::{BackupKind, Header, Medium, Span, Window, compressed};
 use crate::{
     bytes::{Fields, SECTOR_BYTES},
     fault::{damaged, unfinished},
@@ -194,6 +194,16 @@ impl Reader {
             // This copy is written last, and only it has the last LSN.
             (b"MSLS", b"MQCI") => {
                 let header = Header::parse(small, self.open.as_ref()?.offset_minutes)?;
+                // No checksum covers either copy. Only a log backup knows its first LSN from the start.
+                let identity = |copy: &Header| {
+                    (
+                        copy.kind,
+                        (copy.kind == BackupKind::Log).then_some(copy.first),
+                        copy.history,
+                        copy.database.clone(),
+                    )
+                };
+                (identity(self.open.as_ref()?.header.as_ref()?) == identity(&header)).then_some(())?;
                 let OpenSet { pages, log, .. } = self.open.take()?;
                 let (set, place) =
                     (self.media.array_at(0)?, (self.media.u16_at(22)?, self.media.u16_at(20)?));

@@ -40,5 +40,15 @@ pub fn read_log_file(file: Arc<dyn Medium>) -> Result<LogReader> {
         }
     }
     stretches.sort_by_key(Stretch::sequence);
+    for index in 1..stretches.len() {
+        match stretches[index].sequence() - stretches[index - 1].sequence() {
+            1 => stretches[index - 1].is_filled = true,
+            _ => tracing::warn!(
+                "{} no longer has the virtual log file before number {}, nor its changes",
+                file.name(),
+                stretches[index].sequence()
+            ),
+        }
+    }
     Ok(LogReader::new(stretches, Lsn::default()..Lsn::MAX))
 }

@@ -12,6 +12,8 @@ use crate::{
     files::{Span, Window},
 };
 
+const BLOCK_BYTES_MAX: u64 = 60 << 10;
+
 /// Consecutive blocks of one virtual log file.
 #[derive(Clone)]
 pub(crate) struct Stretch {
@@ -21,15 +23,17 @@ pub(crate) struct Stretch {
     content: Vec<Span>,
     /// Only in a log file, where the blocks end at any point, and older ones follow.
     parity: Option<u8>,
+    /// The log went on in the next virtual file, so there was no room for a block in this one.
+    pub is_filled: bool,
 }
 
 impl Stretch {
     pub fn copied(sequence: u32, range: Range<u64>, content: Vec<Span>) -> Self {
-        Self { sequence, range, content, parity: None }
+        Self { sequence, range, content, parity: None, is_filled: false }
     }
 
     pub fn in_place(sequence: u32, range: Range<u64>, content: Span, parity: u8) -> Self {
-        Self { sequence, range, content: vec![content], parity: Some(parity) }
+        Self { sequence, range, content: vec![content], parity: Some(parity), is_filled: false }
     }
 
     pub fn sequence(&self) -> u32 {
@@ -125,6 +129,9 @@ impl<'a> Cursor<'a> {
     /// In a log file, a block that was wiped would pass for the end, but for those after it.
     fn confirm_end(&mut self) -> Result<Option<u64>> {
         let (offset, sector_bytes) = (self.offset, SECTOR_BYTES as u64);
+        if self.stretch.is_filled && self.stretch.range.end - self.position > BLOCK_BYTES_MAX {
+            return Err(damaged(self.name(), offset, "a log block is missing"));
+        }
         while self.stretch.range.end - self.position >= sector_bytes {
             let here = (self.stretch.sequence, self.position / sector_bytes);
             if Block::peek(self.peek(SECTOR_BYTES)?)

@@ -27,6 +27,8 @@ pub mod operation {
     pub const BEGIN_XACT: u8 = 0x80;
     pub const COMMIT_XACT: u8 = 0x81;
     pub const ABORT_XACT: u8 = 0x82;
+    /// PREP_XACT and FORGET_XACT, of a transaction that spans databases.
+    pub const TWO_PHASE: [u8; 2] = [0x83, 0x85];
     /// From a mark of DDL, through the brackets of updates and large values, to a large value's text.
     pub const FOR_REPLICATION: std::ops::RangeInclusive<u8> = 0xC8..=0xCF;
 }
