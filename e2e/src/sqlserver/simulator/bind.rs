@@ -183,9 +183,10 @@ fn arithmetic<'a>(operator: String, operands: Vec<Bound<'a>>) -> Outcome<Bound<'
     let mut own = common(operands.iter().map(|operand| operand.own));
     match own.kind {
         kind if kind.is_text() || kind.is_bytes() => {
- let lengths = operands.iter().map(|operand| operand.own.length);
- own.length = if kind.is_text() || lengths.clone().any(|length| length < 0) { -1 } else { lengths.sum() };
- }
+            let lengths = operands.iter().map(|operand| operand.own.length);
+            own.length =
+                if kind.is_text() || lengths.clone().any(|length| length < 0) { -1 } else { lengths.sum() };
+        }
         kind if kind.is_decimal() => own = common([own, Kind::Int.into()]),
         _ => {}
     }

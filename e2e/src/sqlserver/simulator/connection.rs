@@ -144,7 +144,8 @@ fn answer(shared: &Shared, transport: &mut Transport, id: Id) -> Result<()> {
 /// Whether the request's reply stays the same while nothing writes the tables.
 fn is_repeatable(kind: u8, request: &[u8]) -> bool {
     let sql = if kind == 3 { call(request).unwrap_or_default().0 } else { text_of(request) };
-    sql.starts_with("SELECT") && !["TRANSACTION", "sys.dm_", "sys.databases"].iter().any(|word| sql.contains(word))
+    sql.starts_with("SELECT")
+        && !["TRANSACTION", "sys.dm_", "sys.databases"].iter().any(|word| sql.contains(word))
 }
 
 fn take<'a>(body: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {

@@ -111,9 +111,9 @@ impl Val {
                 return fit_bytes(bytes.clone(), to, is_explicit);
             }
             (Self::Number(int, 0), Kind::Binary) if from.kind.is_integer() && to.length <= 8 => {
- return Ok(int.to_be_bytes()[16 - to.length as usize..].into());
- }
- (_, kind) if kind.is_bytes() && is_explicit => {
+                return Ok(int.to_be_bytes()[16 - to.length as usize..].into());
+            }
+            (_, kind) if kind.is_bytes() && is_explicit => {
                 return fit_bytes(super::encode::plain(&self, from).into(), to, true);
             }
             (Self::Text(text), kind) if kind.is_text() => return fit_text(text.clone(), to, is_explicit),

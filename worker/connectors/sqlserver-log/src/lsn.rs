@@ -48,9 +48,11 @@ impl FromStr for Lsn {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let parts: Option<Vec<_>> = text.split(':').map(|part| u32::from_str_radix(part, 16).ok()).collect();
-        match parts.as_deref() {
-            Some(&[file, block, slot]) if let Ok(slot) = slot.try_into() => Ok(Self { file, block, slot }),
+        let mut parts = text.split(':').map(|part| u32::from_str_radix(part, 16));
+        match std::array::from_fn(|_| parts.next()) {
+            [Some(Ok(file)), Some(Ok(block)), Some(Ok(slot)), None] if let Ok(slot) = slot.try_into() => {
+                Ok(Self { file, block, slot })
+            }
             _ => Err(Error::setup(
                 "bad-position",
                 format!("{text:?} is not a log sequence number"),

@@ -9,8 +9,8 @@ use crate::tds::{Param, Record};
 #[inline]
 pub fn from_binary(bytes: &[u8]) -> Option<Position> {
     let mut wide = [0; 16];
-wide[6..].copy_from_slice(<&[u8; 10]>::try_from(bytes).ok()?);
-Some(Position(u128::from_be_bytes(wide)))
+    wide[6..].copy_from_slice(<&[u8; 10]>::try_from(bytes).ok()?);
+    Some(Position(u128::from_be_bytes(wide)))
 }
 
 pub fn to_binary(position: Position) -> Param {

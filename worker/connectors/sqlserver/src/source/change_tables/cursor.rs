@@ -27,7 +27,8 @@ pub struct Place {
 
 const ORDER: &str = "[__$start_lsn], [__$command_id], [__$seqval], [__$operation]";
 /// The same in one column, since each costs the driver about as much as a whole value.
-const PLACE: &str = "[__$start_lsn] + CAST([__$command_id] AS binary(4)) + [__$seqval] + CAST([__$operation] AS binary(1))";
+const PLACE: &str =
+    "[__$start_lsn] + CAST([__$command_id] AS binary(4)) + [__$seqval] + CAST([__$operation] AS binary(1))";
 
 impl Place {
     #[inline]
@@ -118,7 +119,8 @@ impl<'a> Cursor<'a> {
     pub fn accept(&mut self, row: &Record) -> Result<()> {
         let (shape, first) = (self.shape, self.shape.width());
         let place = row.bytes(first).and_then(Place::parse).ok_or_else(|| {
-            let message = format!("the change table of {} has rows without __$command_id", shape.layout.table.name);
+            let message =
+                format!("the change table of {} has rows without __$command_id", shape.layout.table.name);
             Error::setup("old-change-table", message, "EXEC sys.sp_cdc_vupgrade, and reload the table")
         })?;
         let mut packed = RowBuilder::new(&mut self.bytes, shape.columns.len());

@@ -4,7 +4,7 @@
 //! ones are remembered, in a note, until the checkpoint has passed their end. A column that has moved
 //! within its partition cannot be told from its successor, and stops the table.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,8 @@ pub struct Partitions {
     pub tables: BTreeMap<ObjectId, Mapped>,
     owners: HashMap<u64, (ObjectId, usize, Position)>,
     units: HashMap<UnitId, ObjectId>,
+    /// The tables that have been rebuilt, each with the ids between its old and its new partitions.
+    rebuilt: Vec<(ObjectId, Range<u64>)>,
     notes: BTreeMap<String, Option<String>>,
 }
 
@@ -138,8 +140,10 @@ impl Partitions {
                 .insert(id, Mapped { decoded: Arc::new(self.decoder_shape(&shape, defaults, fault)), shape });
         }
         self.fresh.clear();
-        (self.owners, self.units) = Default::default();
+        (self.owners, self.units, self.rebuilt) = Default::default();
         for (id, known) in self.known.iter().filter(|(id, _)| self.tables.contains_key(id)) {
+            let oldest = known.iter().find(|(_, own)| own.ended_by.is_some());
+            self.rebuilt.extend(oldest.zip(known.keys().last()).map(|((old, _), new)| (*id, *old..*new)));
             for (index, (partition, known)) in known.iter().enumerate() {
                 self.owners.insert(*partition, (*id, index, known.filled_by));
                 self.units.extend(known.storage.large_units.iter().map(|unit| (UnitId(*unit), *id)));
@@ -246,12 +250,10 @@ impl Partitions {
 
     /// The tables that could have had this partition between two rebuilds, of which we saw neither. Ids only grow.
     pub fn suspects(&self, partition: u64) -> Vec<Arc<decoder::Shape>> {
-        let could_have = |id: &ObjectId| {
-            let (before, after) = (self.known[id].range(..partition), self.known[id].range(partition..));
-            before.into_iter().any(|(_, own)| own.ended_by.is_some()) && after.count() > 0
+        let could_have = |(_, ids): &&(ObjectId, Range<u64>)| {
+            ids.contains(&partition) && !self.owners.contains_key(&partition)
         };
-        let tables = self.tables.iter().filter(|_| !self.owners.contains_key(&partition));
-        tables.filter(|(id, _)| could_have(id)).map(|(_, own)| own.decoded.clone()).collect()
+        self.rebuilt.iter().filter(could_have).map(|(table, _)| self.tables[table].decoded.clone()).collect()
     }
 }
 
