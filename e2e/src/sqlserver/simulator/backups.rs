@@ -104,7 +104,7 @@ impl Work<'_> {
             "sp_update_job" | "sp_cdc_drop_job" => {
                 (state.cdc.has_job, state.settings.is_published) = (false, false)
             }
-            "sp_stop_job" => {}
+            "sp_stop_job" | "sp_flush_log" => {}
             "sp_delete_database_backuphistory" => state.log.backups.fill_with(|| None),
             _ => return fail(2812, format!("Could not find stored procedure '{name}'.")),
         }

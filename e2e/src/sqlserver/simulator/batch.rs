@@ -106,7 +106,17 @@ impl Shared {
             _ if is_ours && let Err(complaint) = crate::sqlserver::outsiders::parse(sql) => {
                 fail(102, format!("ScriptDom: {complaint:#}"))
             }
-            _ => self.run_statements(id, sql, params, each, &mut reply),
+            _ => {
+                let scope =
+                    params.as_ref().and_then(|_| Some(self.state().sessions.get(&id)?.aborts_on_error));
+                let outcome = self.run_statements(id, sql, params, each, &mut reply);
+                // What a call has SET ends with it.
+                self.state()
+                    .sessions
+                    .entry(id)
+                    .and_modify(|own| own.aborts_on_error = scope.unwrap_or(own.aborts_on_error));
+                outcome
+            }
         };
         let error = match (outcome, fault) {
             (Err(Stop::Ended | Stop::Blocked(_)), _) | (_, Some(Fault::CutAfter)) => return None,

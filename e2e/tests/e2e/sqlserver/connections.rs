@@ -118,3 +118,32 @@ async fn a_failover_that_lost_commits_is_a_gap() -> Result<()> {
     pair.reload().await?;
     pair.replicate("INSERT INTO t VALUES (3, 3)").await
 }
+
+#[tokio::test]
+async fn settings_that_would_be_ignored_are_refused() -> Result<()> {
+    let simulator = SqlServer::simulated()?;
+    for (patch, words) in [
+        (json!({"tls": {"mode": "VerifyCa"}}), "use VerifyFull"),
+        (json!({"tls": {"strict": true}}), "need the mode VerifyFull"),
+        (json!({"accessTokenSecretRef": {"name": SECRET, "key": "password"}}), "exactly one of username"),
+        (json!({"capture": {"changeTables": {}, "transactionLog": {}}}), "at most one of changeTables"),
+        (
+            json!({"capture": log(json!({"mode": "OnlineOnly", "backups": {"serverPath": "/logs"}}))}),
+            "reads no backups",
+        ),
+        (
+            json!({"capture": log(json!({"backups": {"virtualDevices": true}}))}),
+            "needs serverPath or location",
+        ),
+        (
+            json!({"capture": log(json!({"truncationPrevention": {"stopAgents": true}}))}),
+            "needs the method ReplDone",
+        ),
+    ] {
+        let mut project = Project::new(simulator.endpoint(), simulator.endpoint())?;
+        merge(&mut project.source["sqlServer"], patch);
+        let complaint = project.command(&["check"]).await?.expect_code(2)?.stderr;
+        ensure!(complaint.contains(words), "{complaint}");
+    }
+    Project::new(simulator.endpoint(), simulator.endpoint())?.expect_fault("same-database").await.map(drop)
+}

@@ -258,3 +258,17 @@ async fn a_trigger_that_would_fire_again_is_refused() -> Result<()> {
     );
     pair.replicate("SELECT", "*").await
 }
+
+#[tokio::test]
+async fn a_new_worker_ends_the_open_transaction_of_a_frozen_one() -> Result<()> {
+    let pair = Pair::new(SqlServer::start().await?, "CREATE TABLE t (id int PRIMARY KEY, pad text)").await?;
+    pair.project.catch_up().await?;
+    pair.source.execute("INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(1, 8000) i").await?;
+    let piece = pair.project.gate("piece-applied");
+    let frozen = pair.project.spawn(&["run"], &[piece.action()])?;
+    piece.reached().await?;
+    pair.replicate("SELECT", "id").await?;
+    piece.open()?;
+    ensure!(frozen.wait().await?.expect_code(1)?.stderr.contains("fenced: "));
+    Ok(())
+}

@@ -230,3 +230,22 @@ fn microsofts_parser_tells_good_statements_from_bad() {
         outsiders::parse("SELECT a FROM t LIMIT 1").is_err_and(|error| error.to_string().contains("syntax"))
     );
 }
+
+#[tokio::test]
+async fn names_with_quotes_and_brackets_stay_names() -> Result<()> {
+    let (source, target) = (SqlServer::start().await?, SqlServer::start().await?);
+    source.make_source().await?;
+    source.execute("CREATE SCHEMA [s]]'.x]").await?;
+    let table = "[s]]'.x].[t]]; u --é]";
+    source.execute(&format!("CREATE TABLE {table} ([k]]'] nvarchar(9) PRIMARY KEY, [@P1 v] int); INSERT INTO {table} VALUES (N''';--', 1)")).await?;
+    let mut project = into_sqlite(&source, &json!({"enableCdc": true}))?;
+    project.target = target.endpoint();
+    project.catch_up().await?;
+    source.execute(&format!("UPDATE {table} SET [@P1 v] = 2; INSERT INTO {table} VALUES (N']', 3)")).await?;
+    project.catch_up().await?;
+    assert_eq!(
+        target.text(&format!("SELECT [k]]'], [@P1 v] FROM {table} ORDER BY [@P1 v]")).await?,
+        "';--|2\n]|3"
+    );
+    Ok(())
+}

@@ -3,6 +3,8 @@
 //! A transaction ends by reading its fence under a shared lock that lasts until the commit. A claim
 //! needs that row exclusively, so it comes wholly before the check or wholly after the commit.
 
+use std::collections::BTreeMap;
+
 use tailrace_model::{Claim, Error, Fence, Kind, Note, Problem, Result, State};
 
 use crate::{
@@ -108,40 +110,52 @@ async fn end_older_sessions(connection: &mut Connection, fence: &Fence) -> Resul
     Ok(())
 }
 
+/// The last of the notes, the check and the commit travel together, so that a worker which freezes holds
+/// no lock on the state that its successor reads before it claims.
 pub async fn commit(connection: &mut Connection, fence: &Fence, notes: &[Note]) -> Result<()> {
-    let task = hash(&fence.identity);
-    let latest: std::collections::BTreeMap<_, _> = notes.iter().map(|(name, value)| (name, value)).collect();
+    let latest: BTreeMap<_, _> =
+        notes.iter().map(|(name, value)| (name.as_str(), value.as_deref())).collect();
+    let mut statement = Statement::default();
     for notes in latest.into_iter().collect::<Vec<_>>().chunks(NOTES_AT_A_TIME) {
-        let mut statement = Statement::default();
-        let mut bind_hash = |text: &str| statement.bind(&hex::decode(hash(text)).unwrap_or_default()[..]);
-        let (task, hashes): (_, Vec<_>) =
-            (bind_hash(&fence.identity), notes.iter().map(|(name, _)| bind_hash(name)).collect());
-        statement.push(format!(
-            "DELETE FROM tailrace.state WHERE task_hash = {task} AND name_hash IN ({})",
-            list(&hashes)
-        ));
-        let kept = notes
-            .iter()
-            .zip(&hashes)
-            .filter_map(|((name, value), hash)| Some((hash, name, value.as_deref()?)));
-        let rows = list(kept.map(|(hash, name, value)| {
-            format!("({task}, {hash}, {}, {})", statement.bind(name.as_str()), statement.bind(value))
-        }));
-        if !rows.is_empty() {
-            statement.push(format!(
-                "INSERT INTO tailrace.state (task_hash, name_hash, name, value) VALUES {rows}"
-            ));
+        if !statement.is_empty() {
+            connection.run(statement).await?;
         }
-        connection.run(statement).await?;
+        statement = store(&fence.identity, notes);
     }
-    let sql = format!(
+    let (task, token) = (bind_hash(&mut statement, &fence.identity), bind_hash(&mut statement, &fence.token));
+    let session = statement.bind(fence.session);
+    statement.push(format!(
         "IF NOT EXISTS (SELECT 1 FROM tailrace.fence WITH (HOLDLOCK)
-            WHERE task_hash = 0x{task} AND token = 0x{} AND session_number = {}) THROW {FENCED}, N'fenced', 1;
-        COMMIT TRANSACTION",
-        hash(&fence.token),
-        fence.session
-    );
+            WHERE task_hash = {task} AND token = {token} AND session_number = {session}) THROW {FENCED}, N'fenced', 1;
+        COMMIT TRANSACTION; BEGIN TRANSACTION"
+    ));
     let fenced =
         |error: Error| if error.kind == Kind::Fenced { Error::fenced(&fence.identity) } else { error };
-    connection.run(sql).await.map_err(fenced)
+    connection.run(statement).await.map_err(fenced)?;
+    // The empty transaction that the statement's scope demanded.
+    connection.run("COMMIT TRANSACTION").await
+}
+
+fn bind_hash(statement: &mut Statement, text: &str) -> String {
+    statement.bind(&hex::decode(hash(text)).unwrap_or_default()[..])
+}
+
+/// Any error in it ends the transaction, rather than let a commit follow.
+fn store(identity: &str, notes: &[(&str, Option<&str>)]) -> Statement {
+    let mut statement = Statement::from("SET XACT_ABORT ON;");
+    let task = bind_hash(&mut statement, identity);
+    let hashes: Vec<_> = notes.iter().map(|(name, _)| bind_hash(&mut statement, name)).collect();
+    statement.push(format!(
+        "DELETE FROM tailrace.state WHERE task_hash = {task} AND name_hash IN ({})",
+        list(&hashes)
+    ));
+    let kept = notes.iter().zip(&hashes).filter_map(|((name, value), hash)| Some((hash, *name, (*value)?)));
+    let rows = list(kept.map(|(hash, name, value)| {
+        format!("({task}, {hash}, {}, {})", statement.bind(name), statement.bind(value))
+    }));
+    if !rows.is_empty() {
+        statement
+            .push(format!("INSERT INTO tailrace.state (task_hash, name_hash, name, value) VALUES {rows}"));
+    }
+    statement
 }

@@ -62,7 +62,7 @@ impl From<i64> for Param {
 }
 
 /// With parameters it runs in a scope of its own, which ends its temporary tables and SET options, and
-/// in which a transaction may neither begin nor end.
+/// which must end with as many transactions open as it began with.
 #[derive(Clone, Debug, Default)]
 pub struct Statement {
     pub(super) sql: String,

@@ -172,26 +172,29 @@ async fn read(
     loop {
         let next = pump.next;
         let place = choose(access.settings.mode, &mut backups, &mut connection, next, is_truncated).await?;
-        is_truncated = false;
-        match place {
+        let outcome = match place {
             Place::Backup(set) => {
                 pump.refresh().await?;
                 backups.read(&mut connection, &set, pump).await?;
                 pump.reach(set.last, true).await?;
+                is_truncated = false;
                 continue;
             }
             Place::Online(extent) if next <= extent.end => {
-                match records::read_online(&mut connection, extent, pump).await? {
-                    Online::Truncated => {
-                        is_truncated = true;
-                        continue;
-                    }
-                    // Another write moves the end past it.
-                    Online::Withheld => drop(setup.mark(&mut connection).await?),
-                    Online::Read => {}
-                }
+                Some(records::read_online(&mut connection, extent, pump).await?)
             }
-            Place::Online(_) | Place::NotYet => {}
+            Place::Online(_) => Some(Online::Read),
+            Place::NotYet => None,
+        };
+        is_truncated = outcome == Some(Online::Truncated);
+        match outcome {
+            Some(Online::Truncated) => continue,
+            // In an idle database only another write moves the end past what is awaited.
+            Some(read) if read == Online::Withheld || setup.wanted() > pump.next.into() => {
+                setup.mark(&mut connection).await?;
+                connection.run("EXEC sys.sp_flush_log").await?;
+            }
+            _ => {}
         }
         pump.refresh_if_stale().await?;
         if !setup.idle(&mut stored, pump.next.into()).await {

@@ -74,6 +74,7 @@ fn restore(cut: &[u8], rest: &[u8]) -> Option<Vec<u8>> {
     Some(whole)
 }
 
+#[derive(Clone, Copy, PartialEq)]
 pub enum Online {
     Read,
     /// The server began later than it was asked to, as it silently does once the log is truncated.
