@@ -8,7 +8,7 @@ use tailrace_model::{
 
 use crate::{
     source::{instances::Instance, lsn, scan::key_cells, shape::Shape},
-    sql::quote,
+    sql::{join, quote},
     tds::{Record, Statement},
 };
 
@@ -104,13 +104,23 @@ impl<'a> Cursor<'a> {
         // The mask's byte order is disputed, so the server reads it.
         let is_set = |column: &usize| {
             let ordinal = self.instance.ordinals.get(&self.shape.columns[*column].id).unwrap_or(&0);
-            format!(", sys.fn_cdc_is_bit_set({ordinal}, [__$update_mask])")
+            format!("sys.fn_cdc_is_bit_set({ordinal}, [__$update_mask])")
+        };
+        // An update's old image is needed only to find its row, which an unchanged key does too.
+        let key = self.shape.key();
+        let needed = match key.is_empty() || key.iter().any(|column| self.shape.columns[*column].is_computed)
+        {
+            true => String::new(),
+            false => format!(
+                " AND ([__$operation] <> {BEFORE_UPDATE} OR {} = 1)",
+                join(key.iter().map(is_set), " = 1 OR ")
+            ),
         };
         let top = statement.bind(self.unfilled as i64);
         statement.push(format!(
-            "SELECT TOP ({top}) {}, {PLACE}{} FROM cdc.{} WHERE {after} AND [__$start_lsn] <= @P2 ORDER BY {ORDER}",
+            "SELECT TOP ({top}) {}, {PLACE}{} FROM cdc.{} WHERE {after} AND [__$start_lsn] <= @P2{needed} ORDER BY {ORDER}",
             self.shape.select(true),
-            self.large.iter().map(is_set).collect::<String>(),
+            self.large.iter().map(|column| format!(", {}", is_set(column))).collect::<String>(),
             quote(&format!("{}_CT", self.instance.name)),
         ));
     }
@@ -160,7 +170,10 @@ impl<'a> Cursor<'a> {
         let Some((place, end)) = self.rows.pop_front() else { return Ok(()) };
         let row = Row::new(&self.bytes[std::mem::replace(&mut self.start, end)..end]);
         let (layout, key) = (&self.shape.layout, self.shape.key());
-        let is_paired = matches!(place.operation, DELETE | INSERT | BEFORE_UPDATE) == self.before.is_empty();
+        let is_paired = match place.operation {
+            DELETE | INSERT | BEFORE_UPDATE => self.before.is_empty(),
+            _ => !self.before.is_empty() || !key.is_empty(),
+        };
         if !is_paired {
             return Err(Error::internal(format!(
                 "the change table of {} has half of an update",
@@ -180,12 +193,12 @@ impl<'a> Cursor<'a> {
                 (Operation::Update, whole.iter().next(), Some(row))
             }
             _ => {
-                let before = Row::new(&self.before);
-                let has_moved = match key {
-                    [column] => before.cell(*column) != row.cell(*column),
-                    _ => key_cells(before, key) != key_cells(row, key),
-                };
-                (Operation::Update, has_moved.then_some(before), Some(row))
+                let before = (!self.before.is_empty()).then(|| Row::new(&self.before));
+                (
+                    Operation::Update,
+                    before.filter(|before| key_cells(*before, key) != key_cells(row, key)),
+                    Some(row),
+                )
             }
         };
         out.push(Change { layout, operation, before, after, stamp: Stamp::default() });
