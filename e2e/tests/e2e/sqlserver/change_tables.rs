@@ -67,6 +67,8 @@ async fn fault_38_ranges_of_guids_and_collated_text_are_in_the_servers_order() -
             .await?;
         ensure!(pair.project.catch_up().await?.stderr.contains("resuming the load"));
         pair.is_equal().await?;
+        // To the server this is the same key.
+        pair.replicate("UPDATE t SET name = N'B4' WHERE id = 4").await?;
     }
     Ok(())
 }
