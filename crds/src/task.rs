@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ChangeSettings, ControlTables, DdlSettings, ErrorSettings, FullLoadSettings, LargeValues, PodSettings,
-    ReplicationStatus, ReplicationTaskStatus, Segments,
+    ChangeSettings, ComputedColumn, ControlTables, DdlSettings, ErrorSettings, FullLoadSettings, LargeValues,
+    PodSettings, ReplicationStatus, ReplicationTaskStatus, SecretKeyRef, Segments, StoreChanges,
+    TransformRule,
 };
 
 /// Holds a [`Reload`] as JSON. `tailrace reload` writes it here, so as not to fight Git over the spec.
@@ -72,12 +73,19 @@ pub struct ReplicationTaskSpec {
     pub source: Option<SourceSettings>,
     /// The tables to replicate.
     pub tables: TableSelection,
+    /// How the target's tables differ from the source's. They apply in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub rules: Vec<TransformRule>,
     /// How tables are first filled.
     #[serde(default)]
     pub full_load: FullLoadSettings,
     /// How changes are applied.
     #[serde(default)]
     pub changes: ChangeSettings,
+    /// A history of the changes, beside applying them or instead.
+    #[serde(default)]
+    pub store_changes: StoreChanges,
     /// What to do with a row that the target refuses, by class. Each defaults to Stall.
     #[serde(default)]
     pub on_error: ErrorSettings,
@@ -105,6 +113,12 @@ pub struct ReplicationTaskSpec {
     /// The worker's pod. Its ServiceAccount is tailrace-<task>.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<PodSettings>,
+}
+
+impl ReplicationTaskSpec {
+    pub fn secret_refs(&self) -> Vec<SecretKeyRef> {
+        self.rules.iter().filter_map(|rule| Some(rule.hash.as_ref()?.key_secret_ref.clone())).collect()
+    }
 }
 
 impl ReplicationTask {
@@ -175,13 +189,20 @@ pub struct TableSelection {
     pub settings: Vec<TableSettings>,
 }
 
-/// Settings for the tables that a pattern matches. Of several that set a field, the first wins.
+/// Settings for the tables that a pattern matches. Of several that set a field, the first wins, but
+/// all filters and added columns count.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TableSettings {
     /// A pattern, as in include.
     #[serde(rename = "match")]
     pub pattern: String,
+    /// An expression that is true for the rows to replicate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// Columns that only the target has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub add_columns: Vec<ComputedColumn>,
     /// Tables with a higher number load first. The default is 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = -1_000_000, max = 1_000_000))]

@@ -77,7 +77,12 @@ pub async fn reconcile(endpoint: &Endpoint, cache: &Store<Pod>, context: &Contex
 
 fn probe(endpoint: &Endpoint, name: &str, context: &Context) -> Pod {
     let assignment = Assignment::Probe(Box::new(connection(endpoint)));
-    let blueprint = Blueprint { assignment, settings: endpoint.spec.probe.as_ref(), service_account: None };
+    let blueprint = Blueprint {
+        assignment,
+        settings: endpoint.spec.probe.as_ref(),
+        secrets: Vec::new(),
+        service_account: None,
+    };
     let mut pod = blueprint.build(endpoint, &context.settings);
     pod.metadata.name = Some(name.into());
     pod

@@ -3,5 +3,6 @@
 mod backups;
 mod cluster;
 mod files;
+mod import;
 mod postgres;
 mod sqlite;

@@ -9,7 +9,7 @@ use k8s_openapi::{
 use kube::{Resource, ResourceExt, core::ObjectMeta};
 use tailrace_crds::{
     ASSIGNMENT_VARIABLE, Assignment, EndpointSpec, METRICS_PORT, POD_NAME_VARIABLE, PodSettings, SECRETS_DIR,
-    VOLUMES_DIR,
+    SecretKeyRef, VOLUMES_DIR,
 };
 
 use super::{COMPONENT_LABEL, MANAGED_BY_LABEL, digest, shorten};
@@ -41,6 +41,8 @@ impl Role {
 pub struct Blueprint<'a> {
     pub assignment: Assignment,
     pub settings: Option<&'a PodSettings>,
+    /// Beside those of the Endpoints.
+    pub secrets: Vec<SecretKeyRef>,
     /// Only a worker talks to the API server.
     pub service_account: Option<String>,
 }
@@ -59,7 +61,7 @@ impl Blueprint<'_> {
             Assignment::Release(task) => (Role::Release, vec![(&task.source, false), (&task.target, true)]),
             Assignment::Probe(endpoint) => (Role::Probe, vec![(&**endpoint, false)]),
         };
-        let (volumes, mounts) = mounts(&endpoints).into_iter().unzip();
+        let (volumes, mounts) = mounts(&endpoints, &self.secrets).into_iter().unzip();
         let spec = PodSpec {
             containers: vec![Container {
                 volume_mounts: Some(mounts),
@@ -167,17 +169,19 @@ fn default_resources() -> ResourceRequirements {
 }
 
 /// Scratch space, the named keys of each Secret, and each claim. The flag says that an Endpoint is written.
-fn mounts(endpoints: &[(&EndpointSpec, bool)]) -> Vec<(Volume, VolumeMount)> {
+fn mounts(endpoints: &[(&EndpointSpec, bool)], others: &[SecretKeyRef]) -> Vec<(Volume, VolumeMount)> {
     let (mut secrets, mut claims) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, bool>::new());
+    let mut references = others.to_vec();
     for (system, is_written) in
         endpoints.iter().filter_map(|(spec, is_written)| Some((spec.system()?, is_written)))
     {
-        for reference in system.secret_refs() {
-            secrets.entry(reference.name.clone()).or_default().insert(reference.key.clone());
-        }
+        references.extend(system.secret_refs());
         if let Some(volume) = system.location().and_then(|location| location.volume.as_ref()) {
             *claims.entry(volume.claim_name.clone()).or_default() |= is_written;
         }
+    }
+    for reference in references {
+        secrets.entry(reference.name).or_default().insert(reference.key);
     }
     let scratch =
         ("/tmp".to_owned(), true, Volume { empty_dir: Some(Default::default()), ..Default::default() });

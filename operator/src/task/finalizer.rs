@@ -166,8 +166,12 @@ impl Reconciler<'_> {
             source,
             target,
         }));
-        let blueprint =
-            Blueprint { assignment, settings: self.task.spec.worker.as_ref(), service_account: None };
+        let blueprint = Blueprint {
+            assignment,
+            settings: self.task.spec.worker.as_ref(),
+            secrets: Vec::new(),
+            service_account: None,
+        };
         let mut pod = blueprint.build(self.task, &self.context.settings);
         pod.metadata.name = Some(name);
         Ok(pod)

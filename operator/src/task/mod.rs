@@ -165,6 +165,7 @@ impl Reconciler<'_> {
         let blueprint = Blueprint {
             assignment: Assignment::Replicate(Box::new(assignment)),
             settings: self.task.spec.worker.as_ref(),
+            secrets: self.task.spec.secret_refs(),
             service_account: Some(access::name(self.task)),
         };
         blueprint.build(self.task, &self.context.settings)

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tailrace_crds::{EndpointSpec, ReplicationTask, ReplicationTaskSpec, System};
+use secrecy::SecretSlice;
+use tailrace_crds::{EndpointSpec, ReplicationTask, ReplicationTaskSpec, SecretKeyRef, System};
 use tailrace_engine::Connect;
 use tailrace_model::{Abilities, Environment, Error, Result, Source, Target};
 
@@ -90,6 +91,10 @@ impl Connect for Connectors {
 
     async fn target(&self) -> Result<Arc<dyn Target>> {
         self.target.target().await.map_err(|error| error.concerning(&self.target.label))
+    }
+
+    fn secret(&self, reference: &SecretKeyRef) -> Result<SecretSlice<u8>> {
+        self.source.environment.secret(reference)
     }
 
     async fn confirm_claim(&self) -> Result<()> {

@@ -1,10 +1,13 @@
 //! `tailrace infer`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tailrace_crds::{Csv, FileTable, IntOrString};
 use tailrace_model::Error;
 
-use crate::output::{Failure, Format};
+use crate::{
+    output::{Failure, Format},
+    yaml::{comment, flow},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,7 +31,7 @@ pub fn infer(arguments: Arguments, format: Format) -> Result<(), Failure> {
         Csv { field_delimiter, null_value, encoding: encoding.map(IntOrString::String), ..Csv::default() };
     let found = tailrace_file::infer(&files, csv)?;
     let mut lines = vec!["# For spec.file of an Endpoint.".to_owned()];
-    lines.extend(found.notes.iter().map(|note| format!("# {}", note.replace(char::is_control, " "))));
+    lines.extend(found.notes.iter().map(|note| comment(note)));
     lines.extend([format!("format: {}", flow(&json!(found.format))?), "tables:".to_owned()]);
     for table in &found.tables {
         lines.extend(table_lines(table)?);
@@ -50,29 +53,4 @@ fn table_lines(table: &FileTable) -> Result<Vec<String>, Error> {
         lines.push(format!("      - {}", flow(&json!(column))?));
     }
     Ok(lines)
-}
-
-/// YAML on one line, which the YAML library does not write.
-fn flow(value: &Value) -> Result<String, Error> {
-    let joined = |parts: Result<Vec<String>, Error>| parts.map(|parts| parts.join(", "));
-    // To kubectl, which reads YAML 1.1, these are booleans.
-    let is_boolean =
-        |word: &str| ["y", "n", "yes", "no", "on", "off"].contains(&word.to_lowercase().as_str());
-    let is_word = |text: &str| {
-        text.starts_with(char::is_alphabetic)
-            && text.chars().all(|letter| letter.is_alphanumeric() || "_.".contains(letter))
-    };
-    Ok(match value {
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(flow).collect())?),
-        Value::Object(fields) => {
-            format!(
-                "{{{}}}",
-                joined(fields.iter().map(|(name, field)| Ok(format!("{name}: {}", flow(field)?))).collect())?
-            )
-        }
-        Value::String(text) if is_word(text) && !is_boolean(text) => {
-            serde_yaml::to_string(text).map_err(Error::internal)?.trim_end().to_owned()
-        }
-        other => other.to_string(),
-    })
 }

@@ -4,6 +4,7 @@ mod check;
 mod connectors;
 mod demo;
 mod exceptions;
+mod import;
 mod infer;
 mod manifests;
 mod output;
@@ -12,6 +13,7 @@ mod progress;
 mod reload;
 mod run;
 mod sqlserver_log;
+mod yaml;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -65,6 +67,9 @@ enum Command {
     Release(Input),
     /// Print a definition of the tables in some files, to start a file Endpoint from
     Infer(infer::Arguments),
+    /// Turn another tool's task into manifests
+    #[command(subcommand)]
+    Import(import::Command),
     /// Read SQL Server's backups and log files
     #[command(subcommand)]
     SqlserverLog(sqlserver_log::Command),
@@ -111,6 +116,7 @@ async fn dispatch(command: Command, format: Format) -> Result<(), Failure> {
         }
         Command::Demo { folder } => demo::demo(&folder, format).await,
         Command::Infer(arguments) => infer::infer(arguments, format),
+        Command::Import(command) => command.run(format),
         Command::Check(input) => check::check(input.open()?, format).await,
         Command::Release(input) => {
             let local = input.open()?;

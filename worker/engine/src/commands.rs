@@ -5,7 +5,7 @@ use tailrace_model::{Claim, Error, Findings, Kind, Result, TaskKey};
 
 use crate::{
     journal::{Exception, Journal},
-    start::{new_fence, read_state, same_database},
+    start::{new_fence, read_rules, read_state, same_database},
     state::TaskState,
     survey::Surveyor,
     worker::Connect,
@@ -36,10 +36,18 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
         let tables = async {
             let (source, target) = (&*source?, &*target?);
             let state = &read_state(target, &task.identity()).await?;
-            let survey =
-                Surveyor { source, target, spec: &task.spec, state, settled: &[].into(), retries: false }
-                    .survey()
-                    .await?;
+            let rules = &read_rules(&task.spec, target, connect)?;
+            let survey = Surveyor {
+                rules,
+                source,
+                target,
+                spec: &task.spec,
+                state,
+                settled: &[].into(),
+                retries: false,
+            }
+            .survey()
+            .await?;
             let mut planned = state.without_notes();
             survey.updates.into_iter().for_each(|update| planned.apply(update));
             let suspended = planned.tables.values().filter_map(|table| table.phase.problem().cloned());

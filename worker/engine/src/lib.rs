@@ -12,6 +12,7 @@ mod apply;
 mod commands;
 mod course;
 mod failpoint;
+mod history;
 mod journal;
 mod limit;
 mod load;

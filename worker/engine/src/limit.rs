@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use tailrace_crds::{IfLarger, LargeValues};
 use tailrace_model::{
-    Cell, Change, Changes, DataType, Error, Layout, NetChanges, Note, Result, Row, RowBuilder, Rows, Step,
-    Writer,
+    Cell, Change, Changes, DataType, Error, Layout, NetChanges, Note, Purpose, Result, Row, RowBuilder, Rows,
+    Step, Writer,
     queue::{self, Receiver},
 };
 
@@ -59,9 +59,10 @@ impl Writer for LimitedWriter {
 }
 
 impl Limits {
-    /// Control tables are not in the state, and have no limit.
+    /// Control tables are not in the state, and have no limit. Nor has history.
     fn of(&mut self, layout: &Layout) -> Option<LargeValues> {
         *self.known.entry(layout.serial).or_insert_with(|| {
+            (layout.purpose != Purpose::History).then_some(())?;
             let name = self.session.store.state().tables.get(&layout.table.id)?.definition.name.clone();
             self.session.per_table.get(&name, |table| table.large_values).or(self.session.spec.large_values)
         })

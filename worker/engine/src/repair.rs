@@ -32,7 +32,11 @@ pub(crate) async fn prepare(
         by_table.entry(locator.table.clone()).or_default().push(locator);
     }
     by_table.retain(|id, _| {
-        store.state().tables.get(id).is_some_and(|table| matches!(table.phase, TablePhase::Streaming { .. }))
+        store.state().tables.get(id).is_some_and(|table| {
+            // An exception has the target's key, and cannot show that a row has left a filter.
+            let design = table.mapping.design(&table.definition);
+            matches!(table.phase, TablePhase::Streaming { .. }) && !design.moves_key() && !design.has_filter()
+        })
     });
     if by_table.is_empty() {
         return Ok(None);

@@ -85,6 +85,11 @@ fn is_retyped(old: &Column, new: &Column) -> bool {
     old.data_type != new.data_type || type_of(old) != type_of(new)
 }
 
+/// In name and type, for columns of different tables.
+pub(crate) fn is_same_column(one: &Column, other: &Column) -> bool {
+    one.name == other.name && !is_retyped(one, other)
+}
+
 pub(crate) fn differences(old: &Table, new: &Table) -> Vec<Difference> {
     let mut found = Vec::new();
     if old.name != new.name {

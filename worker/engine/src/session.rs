@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use tailrace_crds::{ApplyMode, ReplicationTaskSpec};
 use tailrace_model::{Capture, Error, Fence, Position, Result, Source, TableId, Target, Writer, queue};
+use tailrace_transform::Rulebook;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
@@ -35,6 +36,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub(crate) struct Session {
     pub spec: ReplicationTaskSpec,
     pub per_table: PerTable,
+    pub rules: Rulebook,
     pub course: Course,
     /// The target may hold rows that the source does not.
     pub may_have_other_rows: bool,
@@ -75,6 +77,10 @@ pub(crate) struct Outset<'a> {
 impl Session {
     pub async fn writer(self: &Arc<Self>) -> Result<Box<dyn Writer>> {
         Ok(LimitedWriter::wrap(self.target.writer(&self.fence).await?, self))
+    }
+
+    pub fn numbers_changes(&self) -> bool {
+        self.spec.store_changes.enabled || self.rules.reads_sequence()
     }
 
     pub fn lanes(&self) -> usize {

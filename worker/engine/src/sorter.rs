@@ -94,7 +94,7 @@ impl Sorter {
         let mut run = Changes::default();
         for held in spool.into_runs() {
             for change in held?.iter() {
-                run.begin(commit.position);
+                run.announce(commit.position, commit.time_micros);
                 run.push(change);
                 if run.weight() >= RUN_BYTES_MAX {
                     self.hand_on(std::mem::take(&mut run)).await?;

@@ -6,14 +6,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tailrace_crds::ReplicationTaskSpec;
 use tailrace_model::{
-    Claim, Error, Fence, Kind, Position, Preparation, Problem, Result, Source, Table, TableId, Target,
-    TaskKey, Writer,
+    Claim, Error, Fence, Position, Preparation, Problem, Result, Source, Table, TableId, Target, TaskKey,
+    Writer,
 };
+use tailrace_transform::Rulebook;
 
 use crate::{
     apply::tolerates,
     course::{Course, Ending},
     failpoint,
+    history::Sequence,
     journal::Journal,
     monitor::Monitor,
     patterns::PerTable,
@@ -46,6 +48,14 @@ pub(crate) async fn read_state(target: &dyn Target, identity: &str) -> Result<Ta
     TaskState::decode(&target.state(identity).await?)
 }
 
+pub(crate) fn read_rules(
+    spec: &ReplicationTaskSpec,
+    target: &dyn Target,
+    connect: &dyn Connect,
+) -> Result<Rulebook> {
+    Rulebook::new(spec, target.abilities().log.is_some(), |reference| connect.secret(reference))
+}
+
 impl Starter {
     pub fn new(connect: Arc<dyn Connect>, identity: &str, options: Options, monitor: Monitor) -> Self {
         Self {
@@ -62,7 +72,12 @@ impl Starter {
     pub async fn run_session(&mut self, spec: &ReplicationTaskSpec) -> Result<Ending> {
         let target = self.connect.target().await?;
         let source = self.connect.source(spec, Some(target.abilities())).await?;
-        let (state, survey) = self.claim_and_survey(&*source, &*target, spec).await?;
+        let rules = read_rules(spec, &*target, &*self.connect)?;
+        let (state, mut survey) = self.claim_and_survey(&*source, &*target, spec, &rules).await?;
+        if spec.store_changes.enabled || rules.reads_sequence() {
+            let last = state.sequence.unwrap_or_default();
+            survey.updates.push(Update::Sequence(Sequence { session: last.session + 1, ..last }));
+        }
         let mut writer = target.writer(&self.fence).await?;
         let store = Store::new(state, Journal::new(&*target, &self.fence.identity));
         let stored_installation = store.state().installation.clone();
@@ -90,6 +105,7 @@ impl Starter {
                 mark: if spec.changes.enabled { source.now().await? } else { Position(u128::MAX) },
                 spec: spec.clone(),
                 per_table: PerTable::new(&spec.tables.settings)?,
+                rules,
                 course,
                 source: source.clone(),
                 target,
@@ -122,6 +138,7 @@ impl Starter {
         source: &dyn Source,
         target: &dyn Target,
         spec: &ReplicationTaskSpec,
+        rules: &Rulebook,
     ) -> Result<(TaskState, Survey)> {
         let settled = &self.settled;
         let unclaimed = read_state(target, &self.fence.identity).await?;
@@ -130,8 +147,9 @@ impl Starter {
             let (of_source, of_target) = tokio::try_join!(source.check(), target.check())?;
             refuse(same_database(&of_source.site, &of_target.site).as_ref())?;
             refuse(of_source.faults.iter().chain(&of_target.faults).next())?;
-            let survey =
-                Surveyor { source, target, spec, state: &unclaimed, settled, retries: true }.survey().await?;
+            let survey = Surveyor { source, target, spec, rules, state: &unclaimed, settled, retries: true }
+                .survey()
+                .await?;
             refuse(survey.first_refusal())?;
             early_survey = Some(survey);
         }
@@ -148,7 +166,11 @@ impl Starter {
         let state = read_state(target, &self.fence.identity).await?;
         let survey = match early_survey {
             Some(survey) if state == unclaimed => survey,
-            _ => Surveyor { source, target, spec, state: &state, settled, retries: true }.survey().await?,
+            _ => {
+                Surveyor { source, target, spec, rules, state: &state, settled, retries: true }
+                    .survey()
+                    .await?
+            }
         };
         Ok((state, survey))
     }
@@ -227,5 +249,5 @@ pub(crate) fn same_database(source: &Option<String>, target: &Option<String>) ->
 }
 
 fn refuse(problem: Option<&Problem>) -> Result<()> {
-    problem.map_or(Ok(()), |problem| Err(Error { kind: Kind::Setup, problem: Box::new(problem.clone()) }))
+    problem.map_or(Ok(()), |problem| Err(problem.clone().into()))
 }

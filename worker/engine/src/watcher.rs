@@ -78,6 +78,7 @@ async fn await_new_tables(session: &Session) -> Result<()> {
             source,
             target,
             spec: &session.spec,
+            rules: &session.rules,
             state: &state,
             settled: &[].into(),
             retries: began.elapsed() >= RETRY_AFTER,

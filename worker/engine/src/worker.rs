@@ -3,7 +3,8 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tailrace_crds::{ReplicationTask, ReplicationTaskSpec};
+use secrecy::SecretSlice;
+use tailrace_crds::{ReplicationTask, ReplicationTaskSpec, SecretKeyRef};
 use tailrace_model::{Abilities, Error, Kind, Result, Source, Target};
 use tokio::{sync::watch, time::Instant};
 
@@ -18,6 +19,9 @@ pub trait Connect: Send + Sync {
     async fn source(&self, spec: &ReplicationTaskSpec, target: Option<Abilities>) -> Result<Arc<dyn Source>>;
 
     async fn target(&self) -> Result<Arc<dyn Target>>;
+
+    /// One that the task itself names.
+    fn secret(&self, reference: &SecretKeyRef) -> Result<SecretSlice<u8>>;
 
     /// Fails unless this worker is the one that should run the task now.
     async fn confirm_claim(&self) -> Result<()>;

@@ -11,6 +11,7 @@ pub enum Operation {
     /// Has an after image with no unchanged cell.
     Insert,
     /// Has an after image, and a before image unless the table has a key and it stayed the same.
+    /// A source sends that image even then if it has it, for rules and history; a target never gets it.
     /// The key's cells in the after image are never unchanged.
     Update,
     /// Has a before image with at least the key, or the whole row if there is no key.
@@ -95,10 +96,18 @@ pub struct Transaction {
     /// checkpoint at `p` holds the transaction exactly if `order <= p`.
     pub order: Position,
     pub changes: Range<usize>,
+    /// The commit's time, from a source that knows it before `commit` is there.
+    pub announced_micros: Option<i64>,
     /// Stored in the same target transaction as the changes.
     pub notes: Vec<Note>,
     /// `None` if the transaction goes on in the next run, which begins with the same `order`.
     pub commit: Option<Commit>,
+}
+
+impl Transaction {
+    pub fn commit_micros(&self) -> Option<i64> {
+        self.commit.and_then(|commit| commit.time_micros).or(self.announced_micros)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -181,9 +190,21 @@ impl Changes {
     /// now on belong to it. Does nothing while a transaction is open.
     #[inline]
     pub fn begin(&mut self, order: Position) {
+        self.announce(order, None);
+    }
+
+    /// The same, with the time that the commit will have.
+    #[inline]
+    pub fn announce(&mut self, order: Position, announced_micros: Option<i64>) {
         if self.open_transaction().is_none() {
             let changes = self.len()..self.len();
-            self.transactions.push(Transaction { order, changes, notes: Vec::new(), commit: None });
+            self.transactions.push(Transaction {
+                order,
+                changes,
+                announced_micros,
+                notes: Vec::new(),
+                commit: None,
+            });
         }
     }
 

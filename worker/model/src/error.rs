@@ -96,3 +96,9 @@ impl From<tokio::task::JoinError> for Error {
         Self::internal(error)
     }
 }
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self { kind: Kind::Setup, problem: Box::new(problem) }
+    }
+}

@@ -2,6 +2,7 @@
 //! [`Source`] and [`Target`] traits. The engine asks what a connector can do, never which it is.
 
 mod changes;
+mod declared;
 mod environment;
 mod error;
 mod position;

@@ -206,6 +206,31 @@ pub enum Selection {
     },
 }
 
+/// A condition on one column, by its id. NULL is never within it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bound {
+    pub column: u32,
+    pub comparison: Comparison,
+    /// One, unless the comparison is [`Comparison::OneOf`].
+    pub values: Vec<Literal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    OneOf,
+    Below,
+    AtMost,
+    AtLeast,
+    Above,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Integer(i64),
+    /// It is compared byte for byte with the column's neutral value.
+    Text(String),
+}
+
 #[async_trait]
 pub trait Snapshot: Send + Sync {
     /// The snapshot holds exactly the transactions whose order is at most this.
@@ -226,4 +251,15 @@ pub trait Snapshot: Send + Sync {
     /// Sends the selected rows, in batches of a few hundred kilobytes. Several reads run at once.
     /// Fails with [`crate::Kind::SnapshotLost`] rather than send too few.
     async fn read(&self, table: &TableId, selection: Selection, rows: Sender<Rows>) -> Result<()>;
+
+    /// The same, but it may leave out the rows that are not within all the bounds.
+    async fn read_within(
+        &self,
+        table: &TableId,
+        selection: Selection,
+        _: &[Bound],
+        rows: Sender<Rows>,
+    ) -> Result<()> {
+        self.read(table, selection, rows).await
+    }
 }

@@ -110,6 +110,11 @@ pub trait Decoder: Send + Sync {
 
     /// Whether the column's cells are plain text or plain bytes, which stay valid when they are cut.
     fn is_plain(&self, column: usize) -> bool;
+
+    /// Cells that pass to a target of the same system may be in a form that only that system reads.
+    fn is_readable(&self, _column: usize) -> bool {
+        true
+    }
 }
 
 /// Reads the cells of a layout that has only some of another's columns.
@@ -123,6 +128,22 @@ impl Decoder for Subset {
     fn is_plain(&self, column: usize) -> bool {
         self.0.is_plain(self.1[column])
     }
+
+    fn is_readable(&self, column: usize) -> bool {
+        self.0.is_readable(self.1[column])
+    }
+}
+
+/// What a target table is to its source. Only the engine cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// It has a row exactly if the changes so far say so.
+    Replica,
+    /// A change may not show whether it has the row: a delete may find none, an update may have to
+    /// insert, and an insert to update.
+    LenientReplica,
+    /// It has a row for each change.
+    History,
 }
 
 /// A table at one moment, and how its rows are packed. Rows are converted only when a target of
@@ -142,6 +163,7 @@ pub struct Layout {
     /// Why the source cannot read the table's changes from here on. Such a layout comes only with
     /// [`crate::Operation::Define`], and stops its table until it is reloaded.
     pub fault: Option<Problem>,
+    pub purpose: Purpose,
     decoder: Option<Arc<dyn Decoder>>,
 }
 
@@ -185,12 +207,26 @@ impl Layout {
         )
     }
 
-    /// The layout of `table`, whose columns are these of this one.
-    pub fn subset(&self, table: Table, columns: &[usize]) -> Arc<Self> {
-        let encodings = columns.iter().map(|column| self.encodings[*column]).collect();
-        let backfill = columns.iter().map(|column| self.backfill[*column].clone()).collect();
-        let decoder = self.decoder.clone().map(|whole| Arc::new(Subset(whole, columns.into())) as _);
-        Self::build(table, encodings, backfill, self.is_scratch, decoder)
+    /// The layout of `table`, each of whose columns is one of this layout's, or else is neutral.
+    pub fn derived(&self, table: Table, columns: &[Option<usize>], purpose: Purpose) -> Arc<Self> {
+        let encoding =
+            |column: &Option<usize>| column.map_or(Encoding::Neutral, |column| self.encodings[column]);
+        let backfill =
+            |column: &Option<usize>| self.backfill[column.filter(|_| purpose != Purpose::History)?].clone();
+        // The decoder is never asked about a neutral column.
+        let places = columns.iter().map(|column| column.unwrap_or_default()).collect();
+        let decoder = self.decoder.clone().map(|whole| Arc::new(Subset(whole, places)) as _);
+        let (encodings, backfill) =
+            (columns.iter().map(encoding).collect(), columns.iter().map(backfill).collect());
+        let mut layout = Self::build(table, encodings, backfill, self.is_scratch, decoder);
+        Arc::get_mut(&mut layout).into_iter().for_each(|unshared| unshared.purpose = purpose);
+        layout
+    }
+
+    /// Whether [`Self::value`] knows the column's type.
+    pub fn is_readable(&self, column: usize) -> bool {
+        self.encodings[column] == Encoding::Neutral
+            || self.decoder.as_ref().is_none_or(|it| it.is_readable(column))
     }
 
     /// Whether the column's cells stay valid when they are cut.
@@ -212,7 +248,16 @@ impl Layout {
     ) -> Arc<Self> {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { serial, table, encodings, backfill, is_scratch, fault: None, decoder })
+        Arc::new(Self {
+            serial,
+            table,
+            encodings,
+            backfill,
+            is_scratch,
+            fault: None,
+            purpose: Purpose::Replica,
+            decoder,
+        })
     }
 
     #[inline]

@@ -6,6 +6,7 @@ mod deletion;
 mod files;
 mod manifests;
 mod replication;
+mod rules;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

@@ -4,6 +4,7 @@ mod changes;
 mod commands;
 mod formats;
 mod loads;
+mod rules;
 mod stores;
 mod target;
 

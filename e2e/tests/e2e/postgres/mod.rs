@@ -5,6 +5,7 @@ mod connections;
 mod load;
 mod other_systems;
 mod refusals;
+mod rules;
 mod schema;
 mod settings;
 mod slot;

@@ -133,7 +133,7 @@ fn files_of(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn unreadable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
+pub fn unreadable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
     Failure::usage(
         "bad-manifest",
         format!("{} cannot be read: {error}", path.display()),

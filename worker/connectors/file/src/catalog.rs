@@ -2,10 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use tailrace_crds::{ColumnType, FileColumn, FileTable};
+use tailrace_crds::{FileColumn, FileTable, TypeChoice};
 use tailrace_model::{Column, DataType, Error, Layout, Result, Table, TableId, TableName};
+use tailrace_spelling::ColumnFormat;
 
-use crate::{format::bad_setting, pattern::Pattern, record::Flaw, spelling::ColumnFormat};
+use crate::{format::bad_setting, pattern::Pattern, record::Flaw};
 
 pub struct DeclaredTable {
     pub layout: Arc<Layout>,
@@ -130,23 +131,11 @@ impl FieldNames {
 }
 
 fn describe(column: &FileColumn, is_key: bool) -> Result<Column, &'static str> {
-    if column.length.is_some() && column.column_type != ColumnType::String {
-        return Err("length is for strings");
-    }
-    let digits = match (column.precision, column.scale) {
-        (None, None) => None,
-        _ if column.column_type != ColumnType::Decimal => return Err("precision and scale are for decimals"),
-        (Some(precision), scale) if scale.unwrap_or(0) <= precision => Some((precision, scale.unwrap_or(0))),
-        _ => return Err("scale needs a precision that is no smaller"),
-    };
     if is_key && column.nullable == Some(true) {
         return Err("a column of the key cannot be nullable");
     }
-    let data_type = match column.column_type {
-        ColumnType::String => DataType::String(column.length),
-        ColumnType::Decimal => DataType::Decimal(digits),
-        plain => PLAIN_TYPES.iter().find(|(name, _)| *name == plain).ok_or("its type is unknown")?.1,
-    };
+    let FileColumn { column_type, length, precision, scale, .. } = *column;
+    let data_type = DataType::chosen(TypeChoice { column_type, length, precision, scale })?;
     Ok(Column {
         // A manifest cannot say that a column was renamed, so a column is its name.
         id: xxhash_rust::xxh3::xxh3_64(column.name.as_bytes()) as u32,
@@ -159,36 +148,9 @@ fn describe(column: &FileColumn, is_key: bool) -> Result<Column, &'static str> {
 
 /// The declaration of a column of this type.
 pub fn declare(name: &str, data_type: DataType) -> FileColumn {
-    let plain = PLAIN_TYPES.iter().find(|(_, plain)| *plain == data_type).map(|(name, _)| *name);
-    let (column_type, length, digits) = match data_type {
-        DataType::String(length) => (ColumnType::String, length, None),
-        DataType::Decimal(digits) => (ColumnType::Decimal, None, digits),
-        _ => (plain.unwrap_or(ColumnType::String), None, None),
-    };
-    let (precision, scale) = digits.unzip();
+    let TypeChoice { column_type, length, precision, scale } = data_type.choice();
     FileColumn { name: name.to_owned(), column_type, length, precision, scale, nullable: None, format: None }
 }
-
-const PLAIN_TYPES: [(ColumnType, DataType); 18] = [
-    (ColumnType::Bytes, DataType::Bytes),
-    (ColumnType::Bool, DataType::Bool),
-    (ColumnType::Int8, DataType::Int8),
-    (ColumnType::Int16, DataType::Int16),
-    (ColumnType::Int32, DataType::Int32),
-    (ColumnType::Int64, DataType::Int64),
-    (ColumnType::UInt8, DataType::UInt8),
-    (ColumnType::UInt16, DataType::UInt16),
-    (ColumnType::UInt32, DataType::UInt32),
-    (ColumnType::UInt64, DataType::UInt64),
-    (ColumnType::Float32, DataType::Float32),
-    (ColumnType::Float64, DataType::Float64),
-    (ColumnType::Date, DataType::Date),
-    (ColumnType::Time, DataType::Time),
-    (ColumnType::Timestamp, DataType::Timestamp),
-    (ColumnType::TimestampTz, DataType::TimestampTz),
-    (ColumnType::Uuid, DataType::Uuid),
-    (ColumnType::Json, DataType::Json),
-];
 
 pub struct Catalog {
     pub tables: Vec<DeclaredTable>,

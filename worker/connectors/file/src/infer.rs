@@ -9,6 +9,7 @@ use std::{
 use tailrace_crds::{Csv, FileFormat, FileTable, Files, JsonLines, Parquet};
 use tailrace_location::Disk;
 use tailrace_model::{DataType, Error, Result};
+use tailrace_spelling::{ColumnFormat, Spelling};
 
 use crate::{
     catalog::{declare, fold},
@@ -17,7 +18,6 @@ use crate::{
         header::{self, TITLE_ROWS_MAX, USUAL_DELIMITERS, Verdict},
     },
     record::{Form, Record},
-    spelling::{ColumnFormat, Spelling},
 };
 
 /// In order of preference. A column that is none of these is a string.

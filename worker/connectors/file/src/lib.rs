@@ -7,7 +7,6 @@ mod pattern;
 mod read;
 mod record;
 mod source;
-mod spelling;
 mod target;
 #[cfg(test)]
 mod testing;

@@ -2,28 +2,9 @@
 
 use std::{fmt, ops::Range};
 
+pub use tailrace_spelling::Form;
+use tailrace_spelling::Misread;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
-    /// Text as a person or a program spelt it.
-    Bare,
-    Quoted,
-    Null,
-    /// A field that this JSON object lacks.
-    Absent,
-    /// A typed value in its one text form, which no setting of spelling applies to.
-    Typed,
-    /// Bytes, in hexadecimal.
-    Binary,
-    /// A value that no column type holds exactly.
-    Unsupported,
-    /// A JSON string's content, and where the string itself is.
-    JsonString {
-        start: usize,
-        end: usize,
-    },
-}
 
 #[derive(Clone, Debug)]
 pub struct Field {
@@ -105,6 +86,12 @@ pub struct Flaw {
     pub column: Option<String>,
     pub cause: String,
     pub remedy: &'static str,
+}
+
+impl From<Misread> for Flaw {
+    fn from(misread: Misread) -> Self {
+        Self::new(misread.cause, misread.remedy)
+    }
 }
 
 impl Flaw {

@@ -11,6 +11,7 @@ use crate::{SYSTEM, sql, wire::Connection};
 pub mod oid {
     pub const BOOL: u32 = 16;
     pub const BYTEA: u32 = 17;
+    pub const NAME: u32 = 19;
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;
     pub const INT4: u32 = 23;
@@ -98,6 +99,10 @@ pub struct Detail {
 }
 
 impl Detail {
+    pub fn is_enum(&self) -> bool {
+        self.user_types.iter().any(|it| it.oid == self.base.0 && matches!(it.shape, Shape::Enum(_)))
+    }
+
     /// `None` unless the column comes from PostgreSQL.
     pub fn of(column: &Column) -> Option<Self> {
         Self::deserialize(&column.native.as_ref().filter(|native| native.system == SYSTEM)?.detail).ok()

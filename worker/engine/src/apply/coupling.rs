@@ -24,8 +24,7 @@ impl Coupling {
         if changes.lanes == 1 && changes.apply_mode == ApplyMode::BatchOptimized {
             return Ok(Self::default());
         }
-        let stored =
-            |(id, table): (&TableId, &crate::state::TableState)| (id.clone(), table.target_name().clone());
+        let stored = |(id, table): (&TableId, &crate::state::TableState)| (id.clone(), table.target_name());
         let (ids, names): (Vec<_>, Vec<_>) = session.store.state().tables.iter().map(stored).unzip();
         let found = session.target.couplings(&names).await?;
         let mut leaders: Vec<_> = (0..ids.len()).collect();

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::hash_map::Entry, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt};
-use tailrace_model::{Cell, Change, Layout, NetChanges, Operation, Row, RowBuilder, Rows, Table};
+use tailrace_model::{Cell, Change, Layout, NetChanges, Operation, Purpose, Row, RowBuilder, Rows, Table};
 
 /// The bytes that tell one key from another. A key of one column is borrowed from its row.
 #[inline]
@@ -36,7 +36,15 @@ struct Net<'a> {
 impl<'a> Net<'a> {
     /// `None` if the change cannot follow the ones before it, so that only their order tells what is wrong.
     fn absorb(&mut self, change: &Change<'a>) -> Option<()> {
+        let is_lenient = change.layout.purpose == Purpose::LenientReplica;
+        let is_gone = self.delete.is_some() && self.write.is_none();
         match (change.operation, &self.write) {
+            (Operation::Delete, _) if is_lenient => *self = Self { delete: change.before, ..Self::default() },
+            (Operation::Update, _)
+                if is_lenient && is_gone && change.after?.cells().all(|cell| cell != Cell::Unchanged) =>
+            {
+                (self.write, self.is_insert) = (Some(change.after?.as_bytes().into()), true);
+            }
             (Operation::Insert, None) => {
                 (self.write, self.is_insert) = (Some(change.after?.as_bytes().into()), true);
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use tailrace_model::{Change, Changes, Commit, Ddl, Operation, Step, TableId};
+use tailrace_model::{Change, Changes, Commit, Ddl, NetChanges, Operation, Purpose, Rows, Step, TableId};
 
 use super::{
     batch::{Alteration, Batch},
@@ -111,7 +111,7 @@ impl Planner<'_> {
         let (rows, steps) = (std::mem::take(&mut self.rows), &mut self.plan.steps);
         match self.mode {
             Mode::Log => steps.push(Step::Ordered(std::mem::take(&mut self.log))),
-            Mode::Strict => steps.extend(ordered(&rows)),
+            Mode::Strict => steps.extend(in_order(&rows)),
             Mode::Fold | Mode::WaryFold | Mode::Rounds => {
                 // A new layout may encode the same key in other bytes, so it is planned apart.
                 for run in by_table(&rows).iter().flat_map(|table| table.chunk_by(has_same_layout)) {
@@ -119,10 +119,10 @@ impl Planner<'_> {
                         .then(|| fold(run[0].layout, run, self.mode == Mode::Fold))
                         .flatten()
                     {
-                        steps.push(Step::Net(net));
+                        steps.extend(net_steps(net));
                     } else {
                         let (rounds, rest) = rounds(run[0].layout, run);
-                        steps.extend(rounds.into_iter().map(Step::Net).chain(ordered(&rest)));
+                        steps.extend(rounds.into_iter().flat_map(net_steps).chain(in_order(&rest)));
                     }
                 }
             }
@@ -132,6 +132,28 @@ impl Planner<'_> {
 
 fn has_same_layout(change: &Change<'_>, next: &Change<'_>) -> bool {
     change.layout.serial == next.layout.serial
+}
+
+/// A lenient table's deletes need not find their rows.
+fn net_steps(mut net: NetChanges) -> impl Iterator<Item = Step> {
+    let erases = net.layout.purpose == Purpose::LenientReplica && !net.deletes.is_empty();
+    let erase =
+        erases.then(|| Step::Erase { layout: net.layout.clone(), keys: std::mem::take(&mut net.deletes) });
+    erase.into_iter().chain([Step::Net(net)])
+}
+
+fn in_order(rows: &[Change<'_>]) -> impl Iterator<Item = Step> {
+    let erased = |change: &Change<'_>| {
+        (change.operation == Operation::Delete && change.layout.purpose == Purpose::LenientReplica)
+            .then_some(change.layout.serial)
+    };
+    rows.chunk_by(move |one, next| erased(one) == erased(next)).filter_map(move |run| match erased(&run[0]) {
+        Some(_) => {
+            let keys: Vec<_> = run.iter().filter_map(|change| Some(change.before?.as_bytes())).collect();
+            Some(Step::Erase { layout: run[0].layout.clone(), keys: Rows::new(keys.concat(), keys.len()) })
+        }
+        None => ordered(run),
+    })
 }
 
 pub(super) fn ordered(rows: &[Change<'_>]) -> Option<Step> {
@@ -144,10 +166,12 @@ pub(super) fn ordered(rows: &[Change<'_>]) -> Option<Step> {
 fn by_table<'a>(rows: &[Change<'a>]) -> Vec<Vec<Change<'a>>> {
     let (mut tables, mut places) = (Vec::new(), HashMap::default());
     for run in rows.chunk_by(has_same_layout) {
-        let place = *places.entry(&run[0].layout.table.id).or_insert_with(|| {
-            tables.push(Vec::new());
-            tables.len() - 1
-        });
+        let place = *places
+            .entry((&run[0].layout.table.id, run[0].layout.purpose == Purpose::History))
+            .or_insert_with(|| {
+                tables.push(Vec::new());
+                tables.len() - 1
+            });
         tables[place].extend_from_slice(run);
     }
     tables

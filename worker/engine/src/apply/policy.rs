@@ -11,8 +11,8 @@ use std::{
 use foldhash::{HashMap, HashSet};
 use tailrace_crds::{ConflictAction, ErrorAction, ErrorSettings, EscalationAction};
 use tailrace_model::{
-    Cell, Change, Column, Ddl, Error, Kind, Operation, Problem, Result, Row, RowBuilder, Step, TableId,
-    Writer,
+    Cell, Change, Column, Ddl, Error, Kind, Operation, Problem, Purpose, Result, Row, RowBuilder, Step,
+    TableId, Writer,
 };
 
 use super::{
@@ -140,9 +140,16 @@ impl Isolator<'_> {
     async fn resolve(&mut self, change: Change<'_>, mut error: Error, origin: &Origin) -> Result<()> {
         let policy = &self.session.spec.on_error;
         let action = match (origin, error.kind, change.operation) {
+            // History has every change, or the task does not go on.
+            _ if change.layout.purpose == Purpose::History => Some(ErrorAction::Stall),
             (Origin::Repair(_), Kind::Conflict, Operation::Delete) => return Ok(()),
             (Origin::Repair(_), Kind::Conflict, _) => None,
             (Origin::Repair(_), ..) => Some(ErrorAction::Log),
+            (_, Kind::Conflict, Operation::Insert | Operation::Update)
+                if change.layout.purpose == Purpose::LenientReplica =>
+            {
+                None
+            }
             (_, Kind::Conflict, Operation::Insert) => policy.insert_conflict.as_error_action(),
             (_, Kind::Conflict, Operation::Update) => policy.update_conflict.as_error_action(),
             (_, Kind::Conflict, Operation::Delete) => Some(policy.delete_conflict),

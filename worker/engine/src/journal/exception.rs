@@ -108,7 +108,7 @@ impl Journal {
 }
 
 /// Values as text. One that only its own system can read is shown as its bytes.
-fn image(layout: &Layout, row: Row<'_>) -> Map<String, serde_json::Value> {
+pub(crate) fn image(layout: &Layout, row: Row<'_>) -> Map<String, serde_json::Value> {
     let mut scratch = Vec::new();
     let entry = |(index, cell)| {
         let value = match cell {

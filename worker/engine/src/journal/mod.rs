@@ -10,7 +10,7 @@ use std::sync::{
 };
 
 pub use exception::Exception;
-pub(crate) use exception::Locator;
+pub(crate) use exception::{Locator, image};
 use tables::{Tables, pack};
 use tailrace_crds::{Phase, ReplicationStatus};
 use tailrace_model::{Ddl, Layout, NetChanges, Rows, Step, TICKS_PER_SECOND, TableName, Target, Value};

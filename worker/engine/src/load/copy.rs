@@ -54,7 +54,7 @@ struct Feed<'a> {
 
 impl Feed<'_> {
     /// `None` at the end of the rows, or of the room.
-    async fn next(&mut self) -> Option<Rows> {
+    async fn next(&mut self) -> Option<Result<Rows>> {
         (self.room > 0).then_some(())?;
         if self.rest.is_empty() {
             self.rest = self.input.recv().await?;
@@ -85,15 +85,23 @@ impl TableLoad {
     ) -> Result<Vec<Update>> {
         let (session, (read, input)) = (&self.round.session, queue::bounded(QUEUE_BYTES));
         let (snapshot, id) = (self.round.snapshot.clone(), self.id.clone());
-        let reader =
-            AbortOnDropHandle::new(tokio::spawn(async move { snapshot.read(&id, selection, read).await }));
+        let bounds = self
+            .projection
+            .transform
+            .as_ref()
+            .filter(|_| self.seen.is_none())
+            .map(|it| it.bounds.clone())
+            .unwrap_or_default();
+        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+            snapshot.read_within(&id, selection, &bounds, read).await
+        }));
         let (layout, mut updates) = (self.written(&self.projection.layout), Vec::new());
         let mut feed = Feed { load: self, input, rest: Rows::default(), room: 0 };
         loop {
             feed.room = commit_rate.map_or(usize::MAX, |rows| rows as usize);
             if tolerates(&session.spec.on_error) && session.target.abilities().log.is_none() {
                 while let Some(rows) = feed.next().await {
-                    self.write_with_policy(writer, &layout, rows, &mut updates).await?;
+                    self.write_with_policy(writer, &layout, rows?, &mut updates).await?;
                 }
             } else {
                 stream(&mut feed, writer, &layout).await?;
@@ -155,7 +163,7 @@ async fn stream(feed: &mut Feed<'_>, writer: &mut dyn Writer, layout: &Arc<Layou
     let (sender, receiver) = queue::bounded(QUEUE_BYTES);
     let pump = async move {
         while let Some(rows) = feed.next().await {
-            if sender.send(rows).await.is_err() {
+            if sender.send(rows?).await.is_err() {
                 break;
             }
         }

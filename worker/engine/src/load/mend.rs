@@ -31,6 +31,7 @@ impl Mend {
         if !attempt.is_resumable
             || !load.is_resumable()
             || attempt.definition != *table
+            || attempt.recipe != load.mapping.recipe
             || between.start > between.end
         {
             return Ok(None);
@@ -105,9 +106,9 @@ impl Keys {
         if keys.is_empty() {
             return Ok(());
         }
-        let projection = load.mapping.project(&self.layout);
+        let projection = load.mapping.project(&self.layout, &load.round.session.rules)?;
         let erase =
-            Step::Erase { layout: load.written(&projection.layout), keys: projection.rows(keys.clone()) };
+            Step::Erase { layout: load.written(&projection.layout), keys: projection.keys(keys.clone())? };
         let mut lease = load.round.writers.lease().await?;
         lease.writer.write(&[erase], None).await?;
         let updates =

@@ -8,13 +8,14 @@ use std::{
 use foldhash::HashSet;
 use tailrace_crds::KeyCreation;
 use tailrace_model::{Division, Error, Kind, Layout, Part, Result, Selection, Split, Step, TableId};
+use tailrace_transform::Design;
 
 use super::{Round, mend::Mend};
 use crate::{
     apply::tolerates,
     failpoint,
     mapping::{Mapping, Projection},
-    route::Request,
+    route::{Request, needs_reload},
     state::{Attempt, Destination, Standpoint, TablePhase, TableState, Update},
 };
 
@@ -24,6 +25,7 @@ pub(super) struct TableLoad {
     /// The table in the snapshot.
     pub layout: Arc<Layout>,
     pub mapping: Arc<Mapping>,
+    pub design: Design,
     pub projection: Projection,
     pub into: Destination,
     pub stored: TableState,
@@ -43,12 +45,33 @@ pub(super) async fn load(round: Arc<Round>, id: TableId) -> Result<()> {
     } else {
         Mapping::clone(&stored.mapping)
     };
+    let mapping = Mapping {
+        is_stale: session.spec.store_changes.replaces_apply(),
+        ..mapping.following(&session.rules, &layout.table.name)
+    };
+    let design = mapping.design(&layout.table);
+    design.keeps_concealed(
+        &stored.mapping.following(&session.rules, &stored.definition.name).design(&stored.definition),
+        &layout.table,
+    )?;
+    let is_merged = mapping.recipe.is_merged() || stored.mapping.recipe.is_merged();
+    if is_merged
+        && (into != Destination::Appended
+            || (&mapping.recipe, &design.table.columns)
+                != (&stored.mapping.recipe, &stored.in_target().columns))
+    {
+        return Err(needs_reload(
+            &layout.table.name,
+            "it shares its target table, which it cannot change or refill alone",
+        )
+        .into());
+    }
     let dedupes = session.per_table.get(&layout.table.name, |table| table.eliminate_duplicates);
     let dedupes =
         dedupes.unwrap_or(session.spec.full_load.eliminate_duplicates) && !layout.table.key.is_empty();
     let (projection, mapping, seen) =
-        (mapping.project(&layout), Arc::new(mapping), dedupes.then(Mutex::default));
-    let load = Arc::new(TableLoad { round, id, layout, mapping, projection, into, stored, seen });
+        (mapping.project(&layout, &session.rules)?, Arc::new(mapping), dedupes.then(Mutex::default));
+    let load = Arc::new(TableLoad { round, id, layout, mapping, design, projection, into, stored, seen });
     let _progress = session.monitor.load_began(&load.layout.table);
     load.run().await?;
     failpoint::reach("load-finished");
@@ -78,7 +101,10 @@ impl TableLoad {
     /// Whether parts from different snapshots could be mended into one table.
     pub fn is_resumable(&self) -> bool {
         let session = &self.round.session;
-        session.spec.changes.enabled && self.seen.is_none() && session.target.abilities().log.is_none()
+        session.spec.changes.enabled
+            && self.seen.is_none()
+            && !self.design.moves_key()
+            && session.target.abilities().log.is_none()
     }
 
     async fn run(self: &Arc<Self>) -> Result<()> {
@@ -137,6 +163,7 @@ impl TableLoad {
             is_resumable: split.is_resumable && self.is_resumable(),
             parts: split.parts,
             has_key,
+            recipe: self.mapping.recipe.clone(),
         });
         let mut started = vec![Update::Phase(
             self.id.clone(),
@@ -144,6 +171,7 @@ impl TableLoad {
         )];
         if !self.into.is_twin() {
             started.push(Update::Definition(Arc::new(self.layout.table.clone())));
+            started.push(Update::Mapping(self.id.clone(), self.mapping.clone()));
         }
         self.commit(self.start_steps(has_key), started).await?;
         self.copy_parts(&attempt, &BTreeSet::new()).await?;

@@ -8,6 +8,7 @@ use tailrace_model::{Ddl, Layout, Problem, Table, TableId, TableName};
 use super::table::{Flow, Route, Routes};
 use crate::{
     apply::Alteration,
+    history,
     journal::Record,
     mapping::Mapping,
     schema::{self, DdlKind, Difference},
@@ -26,49 +27,111 @@ pub(super) struct Follower<'a> {
 impl Follower<'_> {
     /// What the target must do before it takes rows of this layout.
     pub fn redefine(&self, routes: &mut Routes, layout: &Arc<Layout>) -> Option<Alteration> {
-        let (new, id) = (&layout.table, &layout.table.id);
+        let id = &layout.table.id;
         let route = routes.get_mut(id)?;
+        let (old_name, mapping) = (route.mapping.target_name(&route.definition.name), route.mapping.clone());
+        let mut alteration = match self.follow(route, layout) {
+            Ok(alteration) => alteration,
+            Err(stop) => return Some(stop),
+        };
+        alteration
+            .updates
+            .extend((route.mapping != mapping).then(|| Update::Mapping(id.clone(), route.mapping.clone())));
+        let name = route.mapping.target_name(&route.definition.name);
+        if route.mapping.recipe.is_merged() {
+            leave_out_shared_columns(routes, id, &name, &mut alteration);
+        } else if old_name != name {
+            self.vacate(routes, id, &name, &mut alteration);
+        }
+        (!alteration.updates.is_empty()).then_some(alteration)
+    }
+
+    /// The error is what stops the table.
+    fn follow(&self, route: &mut Route, layout: &Arc<Layout>) -> Result<Alteration, Alteration> {
         if let Some(problem) = layout.fault.clone() {
-            return Some(stop(route, TablePhase::Suspended { problem }));
+            return Err(stop(route, TablePhase::Suspended { problem }));
         }
-        if *route.definition == *new {
-            route.projection = Some(route.mapping.project(layout));
-            return None;
+        let (session, new, is_changed) = (self.session, &layout.table, *route.definition != layout.table);
+        let changes = if is_changed { self.allowed_changes(route, new)? } else { Vec::new() };
+        let mut mapping = self.remap(route, &changes);
+        if is_changed {
+            self.follow_rules(route, &mut mapping, layout, &changes)?;
         }
+        let projection =
+            mapping.project(layout, &session.rules).map_err(|error| self.wait(route, *error.problem))?;
+        let names: BTreeSet<_> = projection.layout.table.columns.iter().map(|column| &column.name).collect();
+        if names.len() < projection.layout.table.columns.len() {
+            return Err(self.lapse(route, "a column has taken the name that an ignored rename left to another; set spec.ddl.renameColumn to Follow"));
+        }
+        let mut ddl = match is_changed {
+            true => self.steps(route, &route.mapping.table(&route.definition), &projection.layout, &changes),
+            false => Vec::new(),
+        };
+        if mapping.recipe.is_merged()
+            && !ddl.iter().all(|step| matches!(step, Ddl::AddColumn { .. } | Ddl::AllowNull { .. }))
+        {
+            return Err(self.lapse(route, "it shares its target table, whose columns it cannot change alone"));
+        }
+        let settings = &session.spec.store_changes;
+        let history =
+            settings.enabled.then(|| history::layout(settings, &*session.target, &projection.layout));
+        route.history = history.transpose().map_err(|error| self.wait(route, *error.problem))?;
+        if let Some(stored) = route.history.as_ref().filter(|it| mapping.history.as_ref() != Some(&it.table))
+        {
+            ddl.extend(history::steps(settings, mapping.history.as_ref(), stored));
+            mapping.history = Some(stored.table.clone());
+        }
+        let mut alteration = Alteration { at: Some(self.at), ddl, updates: record(route, changes) };
+        if is_changed {
+            route.definition = Arc::new(new.clone());
+            alteration.updates.push(Update::Definition(route.definition.clone()));
+        }
+        (route.mapping, route.projection) = (Arc::new(mapping), Some(projection));
+        Ok(alteration)
+    }
+
+    fn allowed_changes(&self, route: &mut Route, new: &Table) -> Result<Vec<Difference>, Alteration> {
         let proof = match schema::has_same_key(&route.definition, new) {
             true => self.session.source.vouch(&route.definition, new),
             false => Err("its key has changed".into()),
         };
-        if let Err(reason) = proof {
-            return Some(self.lapse(route, &reason));
-        }
+        proof.map_err(|reason| self.lapse(route, &reason))?;
         let mut changes = schema::differences(&route.definition, new);
         changes.retain(|change| change.column.is_none_or(|column| !route.mapping.hidden.contains(&column)));
-        if let Some(held) = self.hold(route, &changes) {
-            return Some(held);
+        self.hold(route, &changes).map_or(Ok(changes), Err)
+    }
+
+    /// New names may meet other rules. The table goes on only if its rows are right by those too.
+    fn follow_rules(
+        &self,
+        route: &mut Route,
+        mapping: &mut Mapping,
+        layout: &Layout,
+        changes: &[Difference],
+    ) -> Result<(), Alteration> {
+        let (new, by_old_rules) = (&layout.table, mapping.design(&layout.table));
+        if !mapping.is_set_aside {
+            *mapping = mapping.following(&self.session.rules, &new.name);
         }
-        let (old, mapping) = (route.mapping.table(&route.definition), self.remap(route, &changes));
-        let projection = mapping.project(layout);
-        let names: BTreeSet<_> = projection.layout.table.columns.iter().map(|column| &column.name).collect();
-        if names.len() < projection.layout.table.columns.len() {
-            return Some(self.lapse(route, "a column has taken the name that an ignored rename left to another; set spec.ddl.renameColumn to Follow"));
+        let (old, design) = (route.mapping.design(&route.definition), mapping.design(new));
+        design.keeps_concealed(&old, new).map_err(|error| self.wait(route, *error.problem))?;
+        let is_added =
+            |id| changes.iter().any(|change| change.kind == DdlKind::AddColumn && change.column == Some(id));
+        let mut columns = new.columns.iter().zip(&layout.backfill);
+        if !design.may_follow(&by_old_rules) || !design.treats_alike(&old, new) {
+            Err(self.lapse(route, "after a rename, other rules apply to it"))
+        } else if columns
+            .any(|(column, default)| is_added(column.id) && !design.may_add(column.id, default.is_some()))
+        {
+            Err(self.lapse(route, "its rules would give a new column other values in the rows that it has"))
+        } else {
+            Ok(())
         }
-        let mut alteration = Alteration {
-            at: Some(self.at),
-            ddl: self.steps(route, &old, &projection.layout, &changes),
-            updates: record(route, changes),
-        };
-        if mapping != *route.mapping {
-            route.mapping = Arc::new(mapping);
-            alteration.updates.push(Update::Mapping(id.clone(), route.mapping.clone()));
-        }
-        route.definition = Arc::new(new.clone());
-        alteration.updates.push(Update::Definition(route.definition.clone()));
-        let name = route.projection.insert(projection).layout.table.name.clone();
-        if old.name != name {
-            self.vacate(routes, id, &name, &mut alteration);
-        }
-        Some(alteration)
+    }
+
+    /// The log is kept for the table, which is tried again.
+    fn wait(&self, route: &mut Route, problem: Problem) -> Alteration {
+        stop(route, TablePhase::Held { at: self.at, kinds: Vec::new(), approval: String::new(), problem })
     }
 
     /// Whether the truncate goes to the target, and what goes before it.
@@ -130,7 +193,7 @@ impl Follower<'_> {
         for change in changes {
             let was = change.column.and_then(|column| schema::find(old, column));
             match (change.kind, self.follows(route, change.kind), was) {
-                (DdlKind::RenameTable, true, _) => mapping.name = None,
+                (DdlKind::RenameTable, true, _) => (mapping.name, mapping.is_set_aside) = (None, false),
                 (DdlKind::RenameTable, false, _) => _ = mapping.name.get_or_insert_with(|| old.name.clone()),
                 (DdlKind::RenameColumn, true, Some(was)) | (DdlKind::DropColumn, _, Some(was)) => {
                     drop(mapping.column_names.remove(&was.id))
@@ -166,17 +229,28 @@ impl Follower<'_> {
         let place = self.session.target.place(name);
         for (id, route) in routes.iter_mut().filter(|(id, route)| *id != renamed && route.flow != Flow::Cache)
         {
-            let from = route.mapping.name.as_ref().unwrap_or(&route.definition.name).clone();
+            let from = route.mapping.target_name(&route.definition.name);
             if self.session.target.place(&from) == place {
                 let to = schema::archive_table_name(&from);
-                route.mapping =
-                    Arc::new(Mapping { name: Some(to.clone()), ..Mapping::clone(&route.mapping) });
+                route.mapping = Arc::new(route.mapping.set_aside(to.clone()));
                 route.projection = None;
                 alteration.updates.push(Update::Mapping(id.clone(), route.mapping.clone()));
                 alteration.ddl.insert(0, Ddl::RenameTable { from, to });
             }
         }
     }
+}
+
+/// Another source of a shared table may have added the same column already.
+fn leave_out_shared_columns(routes: &Routes, id: &TableId, name: &TableName, alteration: &mut Alteration) {
+    alteration.ddl.retain(|step| {
+        let Ddl::AddColumn { layout, column, .. } = step else { return true };
+        let others = routes.iter().filter(|(other, route)| {
+            *other != id && route.mapping.target_name(&route.definition.name) == *name
+        });
+        let mut columns = others.flat_map(|(_, route)| route.mapping.table(&route.definition).columns);
+        !columns.any(|other| other.name == layout.table.columns[*column].name)
+    });
 }
 
 fn stop(route: &mut Route, phase: TablePhase) -> Alteration {

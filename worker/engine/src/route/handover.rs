@@ -58,6 +58,7 @@ impl Router {
         self.routes.entry(id.clone()).and_modify(|route| {
             route.flow = if is_cached { Flow::Apply } else { Flow::Discard };
             (route.after, route.definition, route.mapping) = (Standpoint::at(cut), definition, mapping);
+            route.projection = None;
         });
         self.loaded.insert(id.clone());
         if !is_cached {
@@ -81,8 +82,9 @@ impl Router {
         for run in cache.into_runs() {
             let run = run?;
             for transaction in run.transactions().iter().filter(|transaction| transaction.order > cut) {
+                self.emitter.commit_micros = transaction.commit_micros();
                 for change in run.range(transaction.changes.clone()) {
-                    self.admit(transaction.order, previous, change);
+                    self.admit(transaction.order, previous, change)?;
                     self.send_if_full().await?;
                 }
                 if let Some(commit) = transaction.commit {
@@ -103,7 +105,7 @@ impl Router {
         let order = Position(u128::MAX);
         self.begin_interlude(Interlude::Repair(Vec::new())).await?;
         for change in changes.iter() {
-            self.admit(order, self.last.position, change);
+            self.admit(order, self.last.position, change)?;
             self.send_if_full().await?;
         }
         // A table that was stopped on the way here has taken none of its rows.
@@ -121,13 +123,14 @@ impl Router {
 
     async fn begin_interlude(&mut self, interlude: Interlude) -> Result<()> {
         self.flush().await?;
+        self.emitter.is_repairing = matches!(interlude, Interlude::Repair(_));
         self.interlude = Some(interlude);
         Ok(())
     }
 
     async fn end_interlude(&mut self) -> Result<()> {
         self.flush().await?;
-        self.interlude = None;
+        (self.interlude, self.emitter.is_repairing) = (None, false);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Sends each change to a batch, to its table's cache, or nowhere.
 
 mod batcher;
+mod emit;
 mod follow;
 mod handover;
 mod table;
@@ -8,6 +9,7 @@ mod table;
 use std::sync::Arc;
 
 use batcher::Batcher;
+use emit::Emitter;
 use foldhash::HashSet;
 use follow::Follower;
 pub(crate) use follow::needs_reload;
@@ -49,7 +51,7 @@ pub(crate) struct Router {
     is_mid_transaction: bool,
     /// The checkpoint at the start of the session.
     floor: Position,
-    row_buffer: Vec<u8>,
+    emitter: Emitter,
 }
 
 /// What is being applied in place of the stream.
@@ -85,7 +87,7 @@ impl Router {
             last: Commit::new(from, None),
             is_mid_transaction: false,
             floor: state.position(),
-            row_buffer: Vec::new(),
+            emitter: Emitter::new(&session),
             session: session.clone(),
         }
     }
@@ -113,7 +115,9 @@ impl Router {
                 Some(request) = requests.recv() => self.requests.push(request),
                 room = batches.reserve(), if is_due => room.map_err(|_| Error::stopped())?.send(Ok(self.take())),
                 changes = input.recv(), if fault.is_none() => match changes.unwrap_or_else(|| Err(Error::stopped())) {
-                    Ok(changes) => self.route(&changes).await?,
+                    Ok(changes) => if let Err(error) = self.route(&changes).await {
+                        return self.end(error).await;
+                    },
                     Err(error) if error.kind == Kind::Transient || self.is_mid_transaction => return self.end(error).await,
                     Err(error) => fault = Some(error),
                 },
@@ -162,8 +166,9 @@ impl Router {
                 self.repair(repair).await?;
             }
             self.is_mid_transaction = true;
+            self.emitter.commit_micros = transaction.commit_micros();
             for change in changes.range(transaction.changes.clone()) {
-                self.admit(transaction.order, self.last.position, change);
+                self.admit(transaction.order, self.last.position, change)?;
                 if self.batcher.is_full() {
                     self.send().await?;
                 }
@@ -189,10 +194,10 @@ impl Router {
 
     /// `previous` is the position of the commit before this transaction.
     #[inline]
-    fn admit(&mut self, order: Position, previous: Position, change: Change<'_>) {
+    fn admit(&mut self, order: Position, previous: Position, change: Change<'_>) -> Result<()> {
         let id = &change.layout.table.id;
         let Some(route) = self.routes.get_mut(id).filter(|route| order > route.after.position) else {
-            return;
+            return Ok(());
         };
         let (passed, is_row) =
             (route.passed_of(order), !matches!(change.operation, Operation::Define | Operation::Truncate));
@@ -207,18 +212,19 @@ impl Router {
                 route.passed = (order, passed + u64::from(change.operation != Operation::Define))
             }
             (Flow::Apply, Some(projection)) if is_row && projection.source_serial == change.layout.serial => {
-                self.batcher.push(order, projection.change(change, &mut self.row_buffer));
+                self.emitter.emit(&self.session, route, (order, change), true, &mut self.batcher)?;
                 route.passed = (order, passed + 1);
             }
             (Flow::Apply, _) => self.admit_with_ddl(
                 order,
                 Standpoint { position: previous, partial: Some((order, passed)) },
                 change,
-            ),
+            )?,
         }
+        Ok(())
     }
 
-    fn admit_with_ddl(&mut self, order: Position, at: Standpoint, change: Change<'_>) {
+    fn admit_with_ddl(&mut self, order: Position, at: Standpoint, change: Change<'_>) -> Result<()> {
         let id = &change.layout.table.id;
         let is_fresh = matches!(self.interlude, Some(Interlude::Cache(_)))
             || self.joining.iter().any(|(joining, _)| joining == id);
@@ -227,7 +233,9 @@ impl Router {
         if let Some(alteration) = follower.redefine(&mut self.routes, change.layout) {
             self.batcher.alter(order, change, alteration);
         }
-        let Some(route) = self.routes.get_mut(id).filter(|route| route.flow == Flow::Apply) else { return };
+        let Some(route) = self.routes.get_mut(id).filter(|route| route.flow == Flow::Apply) else {
+            return Ok(());
+        };
         let mut is_applied = change.operation != Operation::Define;
         route.passed = (order, route.passed_of(order) + u64::from(is_applied));
         if change.operation == Operation::Truncate {
@@ -235,9 +243,10 @@ impl Router {
             self.batcher.alter(order, change, alteration);
             is_applied = is_followed;
         }
-        if let Some(projection) = route.projection.as_ref().filter(|_| is_applied) {
-            self.batcher.push(order, projection.change(change, &mut self.row_buffer));
+        if change.operation == Operation::Define || route.flow != Flow::Apply {
+            return Ok(());
         }
+        self.emitter.emit(&self.session, route, (order, change), is_applied, &mut self.batcher)
     }
 
     fn cache(&mut self, order: Position, change: Change<'_>) {
@@ -246,7 +255,7 @@ impl Router {
             self.touched.insert(id.clone());
         }
         self.caches.append(id, |cache| {
-            cache.begin(order);
+            cache.announce(order, self.emitter.commit_micros);
             cache.push(change);
         });
     }

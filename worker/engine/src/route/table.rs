@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tailrace_model::{Position, Table, TableId};
+use tailrace_model::{Layout, Position, Table, TableId};
 
 use crate::{
     mapping::{Mapping, Projection},
@@ -27,6 +27,8 @@ pub(super) struct Route {
     pub version: u32,
     /// For the layout that was last found to match `definition`.
     pub projection: Option<Projection>,
+    /// Where its changes are stored. It is made with `projection`.
+    pub history: Option<Arc<Layout>>,
     /// The order of the latest transaction to change the table, and how many of its changes have passed.
     pub passed: (Position, u64),
 }
@@ -60,6 +62,7 @@ pub(super) fn routes(state: &TaskState, from: Position, joins: bool) -> Routes {
                 mapping,
                 version: table.version,
                 projection: None,
+                history: None,
                 passed: Default::default(),
             },
         )

@@ -6,10 +6,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tailrace_crds::StartFrom;
+use tailrace_crds::{RuleScope, StartFrom};
 use tailrace_model::{Error, Note, Notes, Part, Position, Problem, Result, State, Table, TableId, TableName};
+use tailrace_transform::Recipe;
 
-use crate::{journal::Record, mapping::Mapping, schema::DdlKind};
+use crate::{history::Sequence, journal::Record, mapping::Mapping, schema::DdlKind};
 
 const FORMAT_VERSION: &str = "1";
 
@@ -24,6 +25,8 @@ pub(crate) struct TaskState {
     pub selection: Selection,
     pub notes: Notes,
     pub reloads_done: BTreeSet<String>,
+    /// Only once changes have been numbered.
+    pub sequence: Option<Sequence>,
     /// How many tables hold back the log. Counted as they change, since every commit asks.
     pub holding: usize,
 }
@@ -39,6 +42,9 @@ pub(crate) struct Selection {
     pub awaited: BTreeSet<TableId>,
     /// Where the user had changes begin.
     pub start_from: Option<StartFrom>,
+    /// Those of the rules that hash, mask or drop columns. Each has matched one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub concealing: Vec<RuleScope>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,8 +153,8 @@ impl TableState {
         self.mapping.table(&self.definition)
     }
 
-    pub fn target_name(&self) -> &TableName {
-        self.mapping.name.as_ref().unwrap_or(&self.definition.name)
+    pub fn target_name(&self) -> TableName {
+        self.mapping.target_name(&self.definition.name)
     }
 }
 
@@ -163,6 +169,8 @@ pub(crate) struct Attempt {
     pub is_resumable: bool,
     /// Its table was created with the key.
     pub has_key: bool,
+    #[serde(default, skip_serializing_if = "Recipe::is_empty")]
+    pub recipe: Recipe,
 }
 
 impl Attempt {
@@ -170,6 +178,7 @@ impl Attempt {
     pub fn abandoned(&self) -> Arc<Self> {
         Arc::new(Self {
             definition: self.definition.clone(),
+            recipe: self.recipe.clone(),
             parts: Vec::new(),
             is_resumable: false,
             ..*self
@@ -234,6 +243,7 @@ pub(crate) enum Update {
     Record(Record),
     Note(Note),
     ReloadDone(String),
+    Sequence(Sequence),
 }
 
 impl TaskState {
@@ -264,6 +274,7 @@ impl TaskState {
                     let (part, id) = rest.split_once('/').unwrap_or_default();
                     Update::PartDone(TableId(id.into()), parse(key, part)?)
                 }
+                ("sequence", _) => Update::Sequence(parse(key, value)?),
                 ("selection", _) => Update::Selection(parse(key, value)?),
                 ("mapping", id) => Update::Mapping(TableId(id.into()), parse(key, value)?),
                 ("skipped", id) => Update::Skipped(TableId(id.into()), parse(key, value)?),
@@ -306,6 +317,7 @@ impl TaskState {
                 Update::Mapping(id, mapping) => set(format!("mapping/{}", id.0), json(mapping)?),
                 Update::Skipped(id, rows) => set(format!("skipped/{}", id.0), json(rows)?),
                 Update::Version(id, version) => set(format!("version/{}", id.0), json(version)?),
+                Update::Sequence(sequence) => set("sequence".into(), json(sequence)?),
                 Update::Record(_) => None,
                 Update::Note((name, value)) => set(format!("note/{name}"), value.clone()),
                 Update::ReloadDone(id) => set(format!("reload/{id}"), Some("done".into())),
@@ -354,6 +366,7 @@ impl TaskState {
                 drop(self.tables.entry(id).and_modify(|table| table.version = version))
             }
             Update::Selection(selection) => self.selection = selection,
+            Update::Sequence(sequence) => self.sequence = Some(sequence),
             Update::Record(_) => {}
             Update::Note((name, Some(value))) => drop(self.notes.insert(name, value)),
             Update::Note((name, None)) => drop(self.notes.remove(&name)),

@@ -7,7 +7,7 @@ use std::{
 
 use tailrace_crds::{IfTableExists, StopPoint};
 use tailrace_model::{
-    Ddl, Inspection, Layout, Occupancy, Position, Problem, Result, Step, TableId, TableName,
+    Ddl, Inspection, Kind, Layout, Occupancy, Position, Problem, Result, Step, TableId, TableName,
 };
 
 use super::{Census, Survey, Surveyor, TARGET_NOT_EMPTY, creation, stored::Gone};
@@ -18,6 +18,13 @@ use crate::{
     state::{Destination, TablePhase, TableState, Update},
 };
 
+struct Candidate {
+    source: Arc<Layout>,
+    mapping: Mapping,
+    /// As the target is to have it.
+    layout: Arc<Layout>,
+}
+
 impl Surveyor<'_> {
     /// Returns the tables that were selected but could not start.
     pub(super) async fn admit_due(
@@ -27,19 +34,45 @@ impl Surveyor<'_> {
         survey: &mut Survey,
     ) -> Result<BTreeSet<TableId>> {
         let (due, created) = self.due(census, survey)?;
-        let layouts = self.describe(&due, census, survey).await?;
+        let candidates = self.describe(&due, census, survey).await?;
+        let layouts: Vec<_> = candidates.iter().map(|candidate| candidate.layout.clone()).collect();
+        let mut shared = self.shared_tables(census);
         let place = |name: &TableName| self.target.place(name);
         let mut owners: BTreeMap<_, _> =
-            self.state.tables.iter().map(|(id, table)| (place(table.target_name()), id)).collect();
+            self.state.tables.iter().map(|(id, table)| (place(&table.target_name()), id)).collect();
         let inspections = if layouts.is_empty() { Vec::new() } else { self.target.inspect(&layouts).await? };
         let mut awaited: BTreeSet<_> = due
             .iter()
             .filter(|id| !created.contains(id) && !self.state.tables.contains_key(id))
             .cloned()
             .collect();
-        for (layout, mut inspection) in layouts.iter().zip(inspections) {
+        let mapping_of = |id: &TableId, name: &TableName| match self.state.tables.get(id) {
+            Some(stored) => Mapping::clone(&stored.mapping),
+            None => Mapping::default().following(self.rules, name),
+        };
+        for (candidate, mut inspection) in candidates.iter().zip(inspections) {
+            let (source, mapping, layout) = (&candidate.source.table, &candidate.mapping, &candidate.layout);
             let (id, name) = (&layout.table.id, &layout.table.name);
-            if let Some(stored) = self.state.tables.get(id) {
+            if mapping.recipe.is_merged() {
+                let owner = *owners.entry(place(name)).or_insert(id);
+                let rival = census.selected.get(owner).filter(|rival| {
+                    owner != id
+                        && !mapping_of(owner, rival).recipe.is_merged()
+                        && !census.reloaded.contains(owner)
+                });
+                let admitted = match rival {
+                    Some(rival) => Err(name_clash(&source.name, rival)),
+                    None => self.admit_merged((source, mapping, layout), inspection, &mut shared, survey),
+                };
+                match admitted {
+                    Ok(()) => drop(awaited.remove(id)),
+                    Err(problem) => self.refuse(id, &source.name, problem, survey),
+                }
+                continue;
+            }
+            // It leaves a shared table for one of its own.
+            let has_moved = |stored: &&TableState| stored.mapping.recipe.is_merged();
+            if let Some(stored) = self.state.tables.get(id).filter(|stored| !has_moved(stored)) {
                 let is_dropped = |owner: &TableId| gone.get(owner) == Some(&Gone::Dropped);
                 if let Some(owner) =
                     owners.get(&place(name)).filter(|owner| **owner != id && !is_dropped(owner))
@@ -50,13 +83,14 @@ impl Surveyor<'_> {
                 continue;
             }
             let owner = *owners.entry(place(name)).or_insert(id);
-            let kept_name = self.state.tables.get(owner).and_then(|table| table.mapping.name.as_ref());
-            let rival =
-                census.selected.get(owner).filter(|rival| place(kept_name.unwrap_or(rival)) == place(name));
+            let rival = census
+                .selected
+                .get(owner)
+                .filter(|rival| place(&mapping_of(owner, rival).target_name(rival)) == place(name));
             match (rival, gone.get(owner)) {
                 _ if owner == id => {}
                 (Some(rival), _) => {
-                    self.refuse(id, name, name_clash(name, rival), survey);
+                    self.refuse(id, &source.name, name_clash(&source.name, rival), survey);
                     continue;
                 }
                 (None, Some(fate)) => {
@@ -68,9 +102,9 @@ impl Surveyor<'_> {
                     continue;
                 }
             }
-            match self.admit(layout, inspection, created.contains(id), survey) {
+            match self.admit(candidate, inspection, created.contains(id), survey) {
                 Ok(()) => drop(awaited.remove(id)),
-                Err(problem) => self.refuse(id, name, problem, survey),
+                Err(problem) => self.refuse(id, &source.name, problem, survey),
             }
         }
         Ok(awaited)
@@ -99,38 +133,52 @@ impl Surveyor<'_> {
         Ok((due, created))
     }
 
-    /// As the target is to have them.
+    /// Those that the source can describe and the rules can apply to.
     async fn describe(
         &self,
         due: &[TableId],
         census: &Census,
         survey: &mut Survey,
-    ) -> Result<Vec<Arc<Layout>>> {
-        let mut layouts = Vec::new();
+    ) -> Result<Vec<Candidate>> {
+        let is_concerned = |id: &TableId| self.rules.conceals_in(&census.selected[id]);
+        let concealment =
+            if due.iter().any(is_concerned) { self.check_concealment(census).await } else { Ok(()) };
         let descriptions = if due.is_empty() { Vec::new() } else { self.source.describe(due).await? };
+        let mut candidates = Vec::new();
         for (id, described) in due.iter().zip(descriptions) {
-            match (described, self.state.tables.get(id)) {
-                (Ok(layout), Some(stored)) => {
-                    layouts.push(stored.mapping.for_reload(&self.spec.ddl).project(&layout).layout)
+            let candidate = described.and_then(|source| {
+                concealment.clone().or_else(|error| if is_concerned(id) { Err(error) } else { Ok(()) })?;
+                let stored =
+                    self.state.tables.get(id).map(|stored| stored.mapping.for_reload(&self.spec.ddl));
+                let mapping = stored.unwrap_or_default().following(self.rules, &source.table.name);
+                Ok(Candidate { layout: mapping.project(&source, self.rules)?.layout, source, mapping })
+            });
+            match candidate {
+                Ok(candidate) => candidates.push(candidate),
+                Err(error) if error.kind == Kind::Transient => return Err(error),
+                // A slip in the rules is mended before any table starts.
+                Err(error)
+                    if self.state.checkpoint.is_none()
+                        && matches!(&*error.problem.code, "bad-rule" | "bad-expression") =>
+                {
+                    return Err(error);
                 }
-                (Ok(layout), None) => layouts.push(layout),
-                (Err(error), _) => self.refuse(id, &census.selected[id], *error.problem, survey),
+                Err(error) => self.refuse(id, &census.selected[id], *error.problem, survey),
             }
         }
-        Ok(layouts)
+        Ok(candidates)
     }
 
     /// A reload is to give its table the name that this one has in the target, and no longer at the source.
     fn make_way(&self, owner: &TableId, census: &Census, survey: &mut Survey) {
         let has_left = |table: &&TableState| {
-            census
-                .selected
-                .get(owner)
-                .is_none_or(|now| self.target.place(now) != self.target.place(table.target_name()))
+            census.selected.get(owner).is_none_or(|now| {
+                self.target.place(&table.mapping.recipe.name(now)) != self.target.place(&table.target_name())
+            })
         };
         if let Some(table) = self.state.tables.get(owner).filter(has_left) {
-            let (from, to) = (table.target_name().clone(), schema::archive_table_name(table.target_name()));
-            let mapping = Mapping { name: Some(to.clone()), ..Mapping::clone(&table.mapping) };
+            let (from, to) = (table.target_name(), schema::archive_table_name(&table.target_name()));
+            let mapping = table.mapping.set_aside(to.clone());
             survey.steps.push(Step::Ddl(Ddl::RenameTable { from, to }));
             survey.updates.push(Update::Mapping(owner.clone(), Arc::new(mapping)));
         }
@@ -138,7 +186,7 @@ impl Surveyor<'_> {
 
     /// The source uses the name of a table that has gone, so that table is kept under another.
     fn take_over(&self, owner: &TableId, fate: Gone, inspection: &mut Inspection, survey: &mut Survey) {
-        let from = self.state.tables[owner].target_name().clone();
+        let from = self.state.tables[owner].target_name();
         if inspection.occupancy != Occupancy::Absent {
             if fate == Gone::Kept {
                 survey
@@ -153,12 +201,12 @@ impl Surveyor<'_> {
     /// Nothing is planned for a table that is refused.
     fn admit(
         &self,
-        layout: &Arc<Layout>,
+        Candidate { source, mapping, layout }: &Candidate,
         inspection: Inspection,
         is_created: bool,
         survey: &mut Survey,
     ) -> Result<(), Problem> {
-        let (settings, table) = (&self.spec.full_load, &layout.table);
+        let (settings, table) = (&self.spec.full_load, &source.table);
         // A new table's first rows are changes too, though the log may not have been kept for them.
         let is_loaded = settings.enabled || is_created;
         let (mut ddl, mut into) = self.prepare_table(layout, inspection, is_loaded)?;
@@ -176,11 +224,9 @@ impl Surveyor<'_> {
         survey
             .updates
             .extend([Update::Definition(Arc::new(table.clone())), Update::Phase(table.id.clone(), phase)]);
-        if into == Destination::Appended {
-            survey.updates.push(Update::Mapping(
-                table.id.clone(),
-                Arc::new(Mapping { has_other_rows: true, ..Mapping::default() }),
-            ));
+        let mapping = Mapping { has_other_rows: into == Destination::Appended, ..mapping.clone() };
+        if mapping != Mapping::default() || self.state.tables.contains_key(&table.id) {
+            survey.updates.push(Update::Mapping(table.id.clone(), Arc::new(mapping)));
         }
         if is_created {
             survey.record(&table.name, 0, creation());
@@ -189,7 +235,7 @@ impl Surveyor<'_> {
     }
 
     /// What `ifTableExists` makes of whatever stands in the table's place.
-    fn prepare_table(
+    pub(super) fn prepare_table(
         &self,
         layout: &Arc<Layout>,
         inspection: Inspection,
@@ -245,7 +291,7 @@ fn reload(stored: &TableState, layout: &Layout, inspection: &Inspection, survey:
         TablePhase::Loading { into, attempt } => {
             TablePhase::Loading { into: *into, attempt: attempt.as_ref().map(|attempt| attempt.abandoned()) }
         }
-        _ if inspection.occupancy == Occupancy::Absent && *stored.target_name() == layout.table.name => {
+        _ if inspection.occupancy == Occupancy::Absent && stored.target_name() == layout.table.name => {
             TablePhase::load(Destination::Created)
         }
         _ => TablePhase::load(Destination::Scratch),
@@ -253,10 +299,10 @@ fn reload(stored: &TableState, layout: &Layout, inspection: &Inspection, survey:
     survey.updates.extend([Update::Phase(id.clone(), phase), Update::Skipped(id.clone(), 0)]);
 }
 
-fn name_clash(name: &TableName, rival: &TableName) -> Problem {
+pub(super) fn name_clash(name: &TableName, rival: &TableName) -> Problem {
     Problem::new(
         "name-clash",
         format!("tables {name} and {rival} would be the same table in the target"),
-        "leave one of them out with spec.tables.exclude",
+        "leave one of them out with spec.tables.exclude, or rename it in spec.rules",
     )
 }

@@ -1,17 +1,20 @@
 //! Compares the tables that the manifest selects with the stored ones. Changes nothing itself.
 
 mod admit;
+mod merge;
+mod rules;
 mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailrace_crds::{DdlAction, ErrorAction, IfTableExists, ReplicationTaskSpec};
+use tailrace_crds::{DdlAction, ErrorAction, IfTableExists, ReplicationTaskSpec, StoreMode};
 use tailrace_model::{Error, Problem, Result, Source, Step, TableId, TableName, Target};
+use tailrace_transform::{Patterns, Rulebook};
 
 use crate::{
     journal::Record,
     mapping::Mapping,
-    patterns::{Patterns, PerTable, Selector},
+    patterns::{PerTable, Selector},
     schema::{self, DdlKind, Difference},
     state::{Selection, TaskState, Update},
 };
@@ -36,6 +39,7 @@ pub(crate) struct Surveyor<'a> {
     pub source: &'a dyn Source,
     pub target: &'a dyn Target,
     pub spec: &'a ReplicationTaskSpec,
+    pub rules: &'a Rulebook,
     pub state: &'a TaskState,
     /// Leaving tables whose last changes have been applied.
     pub settled: &'a BTreeSet<TableId>,
@@ -59,6 +63,10 @@ impl Surveyor<'_> {
         self.check_settings()?;
         let mut survey = Survey::default();
         let mut census = self.census(&mut survey).await?;
+        let concealing = self.rules.concealing_scopes();
+        if concealing.iter().any(|scope| !self.state.selection.concealing.contains(scope)) {
+            self.check_concealment(&census).await?;
+        }
         census.reloaded = self.reloads(&census.selected, &mut survey)?;
         let gone = self.review_stored(&census, &mut survey);
         let awaited = self.admit_due(&census, &gone, &mut survey).await?;
@@ -69,10 +77,12 @@ impl Surveyor<'_> {
             exclude: tables.exclude.clone(),
             awaited,
             start_from,
+            concealing,
         };
         if selection != self.state.selection {
             survey.updates.push(Update::Selection(selection));
         }
+        self.prepare_history(&mut survey).await?;
         Ok(survey)
     }
 
@@ -87,7 +97,22 @@ impl Surveyor<'_> {
             .chain([errors.delete_conflict, errors.data_error, errors.table_error])
             .any(|action| action == ErrorAction::Log);
         let replaces = spec.full_load.if_table_exists != IfTableExists::RequireEmpty;
+        let (stores, merges) = (&spec.store_changes, spec.rules.iter().any(|rule| rule.merge_into.is_some()));
+        if stores.enabled && merges && stores.mode == StoreMode::ChangeTables {
+            let message = "tables that are merged cannot have change tables";
+            return Err(Error::setup("wrong-settings", message, "set spec.storeChanges.mode to AuditTable"));
+        }
+        if stores.enabled && !spec.changes.enabled || stores.only && !stores.enabled {
+            let message = "spec.storeChanges has nothing to store";
+            return Err(Error::setup(
+                "wrong-settings",
+                message,
+                "enable both spec.changes and spec.storeChanges",
+            ));
+        }
         let for_tables = [
+            (stores.enabled, "spec.storeChanges"),
+            (merges, "mergeInto in spec.rules"),
             (logs, "Log in spec.onError"),
             (spec.changes.lanes > 1, "spec.changes.lanes"),
             (replaces, "this value of spec.fullLoad.ifTableExists"),
@@ -141,9 +166,12 @@ impl Surveyor<'_> {
                 "narrow the patterns in spec.tables.exclude",
             ));
         }
-        for pattern in PerTable::new(&self.spec.tables.settings)?.patterns.unmatched(selected.values()) {
-            let message =
-                format!("the pattern {pattern} in spec.tables.settings matches no table of the task");
+        let per_table = PerTable::new(&self.spec.tables.settings)?;
+        let idle = per_table.patterns.unmatched(selected.values()).into_iter();
+        let idle = idle.map(|pattern| {
+            format!("the pattern {pattern} in spec.tables.settings matches no table of the task")
+        });
+        for message in idle.chain(self.rules.idle_patterns(selected.values())) {
             let error = Error::setup("no-matching-table", message, "correct or remove that entry");
             match self.state.checkpoint {
                 None => return Err(error),
@@ -168,6 +196,8 @@ impl Surveyor<'_> {
                     remedy,
                 )
             };
+            let named: BTreeSet<_> =
+                names().filter(|(_, name)| patterns.matches(name)).map(|(id, _)| id.clone()).collect();
             let obstacle = match patterns.unmatched(names().map(|(_, name)| name)).first() {
                 _ if self.state.checkpoint.is_none() => None,
                 _ if !self.spec.full_load.enabled => {
@@ -177,13 +207,17 @@ impl Surveyor<'_> {
                     &format!("its pattern {pattern} matches no table of the task"),
                     "correct the pattern",
                 )),
-                None => None,
+                None => self.left_out_of(&named).map(|other| {
+                    not_run(
+                        &format!("it leaves out {other}, which is merged into the same table"),
+                        "name all the tables that are merged together",
+                    )
+                }),
             };
             match obstacle {
                 Some(problem) => survey.warnings.push(problem),
                 None => {
-                    reloaded
-                        .extend(names().filter(|(_, name)| patterns.matches(name)).map(|(id, _)| id.clone()));
+                    reloaded.extend(named);
                     survey.updates.push(Update::ReloadDone(reload.id.clone()));
                 }
             }

@@ -25,7 +25,7 @@ impl Surveyor<'_> {
         for (id, table) in &self.state.tables {
             if !census.selected.contains_key(id) {
                 gone.extend(self.see_off(id, table, census, survey).map(|fate| (id.clone(), fate)));
-            } else if !census.reloaded.contains(id) {
+            } else if !census.reloaded.contains(id) && !self.follow_edit(id, table, survey) {
                 survey.updates.extend(
                     self.next_phase(table, is_starting).map(|phase| Update::Phase(id.clone(), phase)),
                 );
@@ -65,7 +65,8 @@ impl Surveyor<'_> {
         survey: &mut Survey,
     ) -> Option<Gone> {
         let name = &table.definition.name;
-        let is_wanted = census.selector.selects(name) || census.selector.selects(table.target_name());
+        let is_wanted = census.selector.selects(name)
+            || table.mapping.name.as_ref().is_some_and(|kept| census.selector.selects(kept));
         let is_flowing = matches!(table.phase, TablePhase::Streaming { .. } | TablePhase::CatchingUp(_));
         let mut set =
             |phase| survey.updates.extend((table.phase != phase).then(|| Update::Phase(id.clone(), phase)));
@@ -92,6 +93,8 @@ impl Surveyor<'_> {
         };
         set(TablePhase::Retired);
         survey.record(name, table.version + 1, removal());
+        // A shared table is the other sources' too.
+        let is_followed = is_followed && !table.mapping.recipe.is_merged();
         if is_followed {
             survey.steps.push(Step::Ddl(Ddl::DropTable(Layout::neutral(table.in_target()))));
             survey.updates.push(Update::Forget(id.clone()));

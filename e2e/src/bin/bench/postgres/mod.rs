@@ -5,6 +5,7 @@ mod backups;
 mod files;
 mod latency;
 mod load;
+mod rules;
 mod tables;
 
 use std::{
@@ -44,6 +45,7 @@ pub async fn run(options: &Options) -> Result<Vec<Comparison>> {
     results.extend(backlog::run(options).await?);
     results.extend(latency::run(options).await?);
     results.extend(files::run(options).await?);
+    results.extend(rules::run(options).await?);
     results.extend(backups::run(options).await?);
     Ok(results)
 }

@@ -2,12 +2,12 @@
 
 use tailrace_crds::{AbsentFields, EmptyRows};
 use tailrace_model::{Cell, DataType, RowBuilder};
+use tailrace_spelling::Spelling;
 
 use crate::{
     catalog::{DeclaredTable, FieldNames},
     format::Format,
     record::{Flaw, Form, Record},
-    spelling::Spelling,
 };
 
 /// What a record is to its row.

@@ -2,6 +2,7 @@
 
 use tailrace_location::FileInfo;
 use tailrace_model::{Change, Operation, Result, Row, Stamp};
+use tailrace_spelling::Spelling;
 
 use super::{
     Settings,
@@ -16,7 +17,6 @@ use crate::{
         header::{self, Verdict},
     },
     record::{Flaw, Place, Record},
-    spelling::Spelling,
     target::SEQUENCE,
 };
 

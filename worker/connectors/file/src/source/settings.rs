@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tailrace_crds::{ChangeFiles, FileOrder, Files, IntOrString, OnLateFile, OnNewLoadFile, ReferenceFiles};
 use tailrace_location::Store;
 use tailrace_model::{DataType, Result};
+use tailrace_spelling::Spelling;
 
 use super::load;
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     format::{Format, bad_setting},
     pattern::{Listing, Pattern},
     read::{Folder, Reader},
-    spelling::Spelling,
 };
 
 const POLL_ON_DISK: Duration = Duration::from_millis(250);

@@ -1,5 +1,5 @@
 //! Reads the binary form of the common types. Such cells pass through to the target untouched, so
-//! this serves only where a value must be shown, as in a logged exception.
+//! this serves only where a value is needed, as by a rule or in a logged exception.
 
 use std::io::Write;
 
@@ -8,6 +8,31 @@ use tailrace_model::{TICKS_PER_SECOND, Value};
 use crate::types::{EPOCH_DAYS, EPOCH_MICROS, oid};
 
 const TICKS_PER_MICRO: i64 = TICKS_PER_SECOND / 1_000_000;
+
+pub const KNOWN: [u32; 19] = {
+    use oid::*;
+    [
+        BOOL,
+        BYTEA,
+        INT2,
+        INT4,
+        INT8,
+        FLOAT4,
+        FLOAT8,
+        TEXT,
+        NAME,
+        VARCHAR,
+        BPCHAR,
+        JSON,
+        JSONB,
+        DATE,
+        TIME,
+        TIMESTAMP,
+        TIMESTAMPTZ,
+        UUID,
+        NUMERIC,
+    ]
+};
 
 pub fn parse<'a>(base_type: u32, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
     let (word, long) =
@@ -24,7 +49,9 @@ pub fn parse<'a>(base_type: u32, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Op
         oid::INT8 => Value::Int(long()?),
         oid::FLOAT4 => Value::Float32(f32::from_be_bytes(cell.try_into().ok()?)),
         oid::FLOAT8 => Value::Float64(f64::from_be_bytes(cell.try_into().ok()?)),
-        oid::TEXT | oid::VARCHAR | oid::BPCHAR | oid::JSON => Value::String(str::from_utf8(cell).ok()?),
+        oid::TEXT | oid::NAME | oid::VARCHAR | oid::BPCHAR | oid::JSON => {
+            Value::String(str::from_utf8(cell).ok()?)
+        }
         oid::JSONB => Value::String(str::from_utf8(cell.strip_prefix(&[1])?).ok()?),
         oid::DATE => Value::Date(
             word().map(|days| if days == i32::MIN { days } else { days.saturating_add(EPOCH_DAYS) })?,

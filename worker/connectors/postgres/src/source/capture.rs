@@ -168,7 +168,7 @@ impl Reader {
             }
             Message::Begin { transaction, delay_micros } => {
                 (self.open, self.is_behind) = (Some(transaction), delay_micros > BACKLOG_MICROS);
-                self.changes.begin(order(transaction));
+                self.changes.announce(order(transaction), Some(transaction.time + EPOCH_MICROS));
                 define_all(&mut self.changes, &self.relations.take_due(transaction.commit).await?);
             }
             Message::Commit { end } => {
@@ -215,7 +215,7 @@ impl Reader {
         let mut changes = std::mem::replace(&mut self.changes, Changes::with_capacity(capacity));
         changes.backlog = self.is_behind;
         if let Some(open) = self.open {
-            self.changes.begin(order(open));
+            self.changes.announce(order(open), Some(open.time + EPOCH_MICROS));
         }
         let events = self.events.clone();
         let mut sending = std::pin::pin!(events.send(Event::Committed(changes)));

@@ -15,8 +15,9 @@ pub struct CellDecoder {
 
 impl CellDecoder {
     pub fn new(table: &Table, is_binary: bool) -> Self {
-        let types =
-            |column: &Column| (column.data_type, Detail::of(column).map_or(0, |detail| detail.base.0));
+        // A label is text in either form.
+        let base = |detail: Detail| if detail.is_enum() { oid::NAME } else { detail.base.0 };
+        let types = |column: &Column| (column.data_type, Detail::of(column).map_or(0, base));
         Self { columns: table.columns.iter().map(types).collect(), is_binary }
     }
 }
@@ -24,6 +25,10 @@ impl CellDecoder {
 impl Decoder for CellDecoder {
     fn is_plain(&self, column: usize) -> bool {
         matches!((self.columns[column].1, self.is_binary), (oid::TEXT | oid::VARCHAR, _) | (oid::BYTEA, true))
+    }
+
+    fn is_readable(&self, column: usize) -> bool {
+        !self.is_binary || super::binary::KNOWN.contains(&self.columns[column].1)
     }
 
     fn decode<'a>(&self, column: usize, cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Value<'a>> {

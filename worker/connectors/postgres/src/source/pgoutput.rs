@@ -118,8 +118,6 @@ pub struct Packer {
     /// A tuple has exactly the layout's columns, in order.
     is_direct: bool,
     key: Vec<usize>,
-    /// The key alone finds a row.
-    has_unique_key: bool,
     /// The tag that every value must have.
     format: u8,
 }
@@ -139,7 +137,6 @@ impl Packer {
             places,
             listed,
             key: table.key.clone(),
-            has_unique_key: !table.key.is_empty() && !table.key_is_deferrable,
             format: if is_binary { b'b' } else { b't' },
         }
     }
@@ -181,9 +178,6 @@ impl Packer {
                 if new[*column] == Cell::Unchanged {
                     new[*column] = old[*column];
                 }
-            }
-            if self.has_unique_key && self.key.iter().all(|column| old[*column] == new[*column]) {
-                before = None;
             }
         }
         let mut append = |image: Option<Vec<Cell<'_>>>| {

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use tailrace_model::{
-    Division, Encoding, Error, Extras, Kind, Layout, Position, Result, RowBuilder, Rows, Selection, Snapshot,
-    Split, TableId, queue::Sender,
+    Bound, Comparison, Division, Encoding, Error, Extras, Kind, Layout, Literal, Position, Result,
+    RowBuilder, Rows, Selection, Snapshot, Split, Table, TableId, queue::Sender,
 };
 
 use super::{
@@ -154,9 +154,19 @@ impl Snapshot for PostgresSnapshot {
 
     /// A result row has the very form of a packed one.
     async fn read(&self, table: &TableId, selection: Selection, rows: Sender<Rows>) -> Result<()> {
+        self.read_within(table, selection, &[], rows).await
+    }
+
+    async fn read_within(
+        &self,
+        table: &TableId,
+        selection: Selection,
+        bounds: &[Bound],
+        rows: Sender<Rows>,
+    ) -> Result<()> {
         let ((definition, _), mut connection) = (self.table(table)?, self.readers.lease().await?);
         self.enter(&mut connection, definition).await?;
-        queue_query(&mut connection, definition, &selection).await?;
+        queue_query(&mut connection, definition, &selection, bounds).await?;
         connection.queue_once("COMMIT");
         connection.queue_sync();
         connection.flush().await?;
@@ -177,6 +187,7 @@ async fn queue_query(
     connection: &mut Connection,
     definition: &Definition,
     selection: &Selection,
+    bounds: &[Bound],
 ) -> Result<()> {
     let table = &definition.table;
     let (rows, arrays) = match selection {
@@ -190,13 +201,36 @@ async fn queue_query(
         Some(Detail { computed_as: Some(_), .. }) => "NULL".into(),
         _ => sql::identifier(&column.name),
     }));
-    let query = format!("SELECT {columns} FROM {rows}");
+    let mut query = format!("SELECT {columns} FROM {rows}");
+    let conditions: Vec<_> = bounds.iter().filter_map(|bound| bound_condition(table, bound)).collect();
+    if !conditions.is_empty() {
+        query = format!("SELECT * FROM ({query}) part WHERE {}", conditions.join(" AND "));
+    }
     let results = if definition.is_binary { Format::Binary } else { Format::Text };
     connection.queue_with(&query, Plan::Once, [Format::Binary, results], |out| {
         let mut parameters = RowBuilder::new(out, arrays.len());
         arrays.iter().for_each(|array| array.pack(&mut parameters));
         Ok(())
     })
+}
+
+/// `None` for a type that only travels as text, and has its own idea of equality.
+fn bound_condition(table: &Table, bound: &Bound) -> Option<String> {
+    let column = table.columns.iter().find(|column| column.id == bound.column)?;
+    let detail = Detail::of(column).filter(|detail| detail.computed_as.is_none())?;
+    matches!(detail.base.0, oid::INT2 | oid::INT4 | oid::INT8 | oid::TEXT | oid::VARCHAR).then_some(())?;
+    let operator = match bound.comparison {
+        Comparison::OneOf => "IN",
+        Comparison::Below => "<",
+        Comparison::AtMost => "<=",
+        Comparison::AtLeast => ">=",
+        Comparison::Above => ">",
+    };
+    let values = sql::list(bound.values.iter().map(|value| match value {
+        Literal::Integer(number) => number.to_string(),
+        Literal::Text(text) => format!("{}::text", sql::literal(text)),
+    }));
+    Some(format!("{} {operator} ({values})", sql::identifier(&column.name)))
 }
 
 fn key_condition(layout: &Layout, keys: &Rows) -> (String, Vec<Array>) {

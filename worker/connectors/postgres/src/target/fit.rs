@@ -3,7 +3,7 @@
 use tailrace_model::{Column, DataType};
 
 use super::catalog::{Existing, Field};
-use crate::types::{Detail, Scalar, Shape, declaration, oid::*};
+use crate::types::{Detail, Scalar, declaration, oid::*};
 
 /// Below this, an object id means the same type on every server.
 const FIRST_USER_OID: u32 = 10_000;
@@ -61,11 +61,10 @@ pub fn builtin_for(data_type: DataType) -> (u32, &'static str) {
 /// `None` if the field would change some value.
 pub fn fit(column: &Column, table: &Existing, field: &Field) -> Option<Fit> {
     let to = table.base(field);
-    let Some(Detail { base: from, user_types, .. }) = Detail::of(column) else {
+    let Some(detail) = Detail::of(column) else {
         return converts(column.data_type, to).then_some(Fit::Convert(to));
     };
-    let is_enum = user_types.iter().any(|it| it.oid == from.0 && matches!(it.shape, Shape::Enum(_)));
-    let from = if is_enum { Scalar(TEXT, -1) } else { from };
+    let from = if detail.is_enum() { Scalar(TEXT, -1) } else { detail.base };
     match (from.0, to.0) {
         _ if declaration(column) == field.declaration => Some(Fit::Same),
         _ if !widens(from, to) => None,

@@ -155,5 +155,5 @@ fn has_usable_names(layout: &Layout, place: &Place) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::setup("unusable-name", cause, "change it at the source, or exclude the table in spec.tables"))
+    Err(Error::setup("unusable-name", cause, "rename it in spec.rules, or exclude the table in spec.tables"))
 }

@@ -8,8 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use tailrace_model::{
-    Change, Changes, Commit, Error, Event, Layout, Operation, Result, Row, TableId, TransactionId,
-    queue::Weight,
+    Change, Changes, Commit, Error, Event, Layout, Result, Row, TableId, TransactionId, queue::Weight,
 };
 
 use super::{At, Sink, stop};
@@ -161,19 +160,11 @@ impl Sink for Outbox {
     }
 
     #[inline]
-    fn change(&mut self, at: At, mut change: Change<'_>) {
+    fn change(&mut self, at: At, change: Change<'_>) {
         let held = self.open.entry(at.id).or_insert_with(|| {
             self.firsts.insert(at.first);
             Held { first: at.first, ..self.spares.pop().unwrap_or_default() }
         });
-        if let (Operation::Update, Some(before), Some(after)) =
-            (change.operation, change.before, change.after)
-        {
-            let key = &change.layout.table.key;
-            let has_same_key =
-                !key.is_empty() && key.iter().all(|column| before.cell(*column) == after.cell(*column));
-            change.before = change.before.filter(|_| !has_same_key);
-        }
         let weight = held.changes.weight();
         held.changes.push(change);
         held.places.push(at.lsn);

@@ -1,4 +1,4 @@
-use proptest::prelude::*;
+use proptest::{prelude::*, test_runner::RngSeed};
 use tailrace_model::DataType as T;
 
 use super::*;
@@ -170,7 +170,7 @@ fn a_columns_format_is_followed() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(3000))]
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_text_panics(text in "[-+0-9.,:/ eETZ()'é−]{0,24}|[0-9]{1,9}-[0-9]{1,3}-[0-9]{1,3}[ T][0-9:.]{0,12}[-+Z]?[0-9:]{0,6}") {

@@ -7,12 +7,29 @@ mod time;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::tz::TimeZone;
 use tailrace_crds::{DateOrder, DecimalSeparator, ValueSpelling};
-use tailrace_model::{DataType, Result, Value};
+use tailrace_model::{DataType, Error, Result, Value};
 
-use crate::{
-    format::bad_setting,
-    record::{Flaw, Form},
-};
+/// How a field was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Text as a person or a program spelt it.
+    Bare,
+    Quoted,
+    Null,
+    /// A field that this JSON object lacks.
+    Absent,
+    /// A typed value in its one text form, which no setting of spelling applies to.
+    Typed,
+    /// Bytes, in hexadecimal.
+    Binary,
+    /// A value that no column type holds exactly.
+    Unsupported,
+    /// A JSON string's content, and where the string itself is.
+    JsonString {
+        start: usize,
+        end: usize,
+    },
+}
 
 /// Why a value was refused. It never holds the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +46,6 @@ impl Misread {
     /// Whether a setting under `values` would make it readable.
     pub fn is_ambiguity(self) -> bool {
         self.remedy.starts_with("set file.values")
-    }
-}
-
-impl From<Misread> for Flaw {
-    fn from(misread: Misread) -> Self {
-        Self::new(misread.cause, misread.remedy)
     }
 }
 
@@ -81,8 +92,13 @@ impl Spelling {
         let settings = settings.cloned().unwrap_or_default();
         let time_zone = settings.time_zone.map(|name| {
             let remedy = "use an IANA name such as Europe/Paris, or UTC";
-            TimeZone::get(&name)
-                .map_err(|_| bad_setting("values.timeZone", format!("{name} is not a time zone"), remedy))
+            TimeZone::get(&name).map_err(|_| {
+                Error::setup(
+                    "bad-setting",
+                    format!("file.values.timeZone: {name} is not a time zone"),
+                    remedy,
+                )
+            })
         });
         Ok(Self {
             decimal_separator: settings.decimal_separator,
@@ -90,6 +106,11 @@ impl Spelling {
             time_zone: time_zone.transpose()?,
             ..Self::default()
         })
+    }
+
+    /// For values that a program has written.
+    pub fn in_utc() -> Self {
+        Self { time_zone: Some(TimeZone::UTC), ..Self::default() }
     }
 
     /// Appends the value in the neutral encoding.
