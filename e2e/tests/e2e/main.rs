@@ -3,6 +3,7 @@
 mod backups;
 mod cluster;
 mod files;
+mod import;
 mod postgres;
 mod sqlite;
 mod sqlserver;

@@ -6,6 +6,7 @@ mod deletion;
 mod files;
 mod manifests;
 mod replication;
+mod rules;
 mod sqlserver;
 
 use anyhow::{Context, Result};

@@ -282,3 +282,20 @@ async fn corpus_records_of_a_real_server_arrive_from_the_log_and_from_a_backup()
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn history_gets_old_images_and_never_a_value_that_was_read_later() -> Result<()> {
+    let schema =
+        "CREATE TABLE t (id int PRIMARY KEY, n int, body nvarchar(max)); INSERT INTO t VALUES (1, 1, N'a')";
+    for capture in both_methods() {
+        let mut pair = Pair::on(SqlServer::start().await?, schema, capture.clone()).await?;
+        pair.project.edit_task(json!({"storeChanges": {"enabled": true}})).catch_up().await?;
+        pair.replicate("UPDATE t SET n = 2").await?;
+        assert_eq!(pair.target.text("SELECT n, body FROM dbo.t__ct ORDER BY n").await?, "1|a\n2|a");
+        if capture["transactionLog"].is_object() {
+            pair.source.execute(&format!("UPDATE t SET body = {}", body('b', 9000))).await?;
+            pair.expect("off-row-value", "would falsify storeChanges").await?;
+        }
+    }
+    Ok(())
+}

@@ -31,7 +31,7 @@ use tokio::sync::Mutex;
 use self::{
     describe::Described,
     follower::Follower,
-    log::{LogAccess, LogReader},
+    log::{Lacking, LogAccess, LogReader},
     session::Session,
     setup::Setup,
     shape::Shape,
@@ -63,10 +63,14 @@ impl SqlServerSource {
     ) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let readers = task.full_load.parallel_segments.map_or(cores.clamp(2, 8), usize::from);
-        let setup = Arc::new(Setup::new(server, task.changes.enabled, env).await?);
-        let looks_up = target.is_none_or(|target| target.log.is_none());
+        let setup = Arc::new(Setup::new(server, task, env).await?);
+        let lacking = match target.and_then(|target| target.log) {
+            Some(_) => Lacking::Absent,
+            None if task.store_changes.enabled => Lacking::Stops,
+            None => Lacking::LookedUp,
+        };
         Ok(Self {
-            log: setup.log().map(|settings| LogAccess::new(settings, looks_up, &**env)).transpose()?,
+            log: setup.log().map(|settings| LogAccess::new(settings, lacking, &**env)).transpose()?,
             setup,
             readers: readers.min(target.map_or(usize::MAX, |target| target.writers_max)).max(1),
             session: OnceLock::new(),

@@ -22,8 +22,9 @@ impl Outbox {
     /// In the middle of the transaction `order`.
     pub async fn send_if_full(&mut self, order: Position) -> Result<()> {
         if self.changes.weight() >= EVENT_BYTES {
+            let time_micros = self.changes.open_transaction().and_then(|open| open.announced_micros);
             self.send(true).await?;
-            self.changes.begin(order);
+            self.changes.announce(order, time_micros);
         }
         Ok(())
     }

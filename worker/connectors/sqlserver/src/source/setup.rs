@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tailrace_crds::{Period, SqlServer, SqlServerCapture, TransactionLog};
+use tailrace_crds::{Period, ReplicationTaskSpec, SqlServer, SqlServerCapture, TransactionLog};
 use tailrace_model::{Environment, Position, Problem, Result};
 use tokio::sync::watch;
 
@@ -34,6 +34,8 @@ pub struct Setup {
     pub settings: SqlServerCapture,
     /// The task follows changes.
     pub captures: bool,
+    /// History or a rule may read an update's old image.
+    pub sends_old_images: bool,
     pub keys: Option<Arc<Keys>>,
     /// With when it was asked for.
     wanted: watch::Sender<(Position, Instant)>,
@@ -41,7 +43,11 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub async fn new(server: &SqlServer, captures: bool, env: &Arc<dyn Environment>) -> Result<Self> {
+    pub async fn new(
+        server: &SqlServer,
+        task: &ReplicationTaskSpec,
+        env: &Arc<dyn Environment>,
+    ) -> Result<Self> {
         let pool = Pool::new(server, env);
         let info = ServerInfo::read(&mut *pool.lease().await?).await?;
         let keys = match &server.always_encrypted {
@@ -54,7 +60,10 @@ impl Setup {
             info,
             host: server.host.clone(),
             settings: server.capture.clone(),
-            captures,
+            captures: task.changes.enabled,
+            sends_old_images: task.store_changes.enabled
+                || !task.rules.is_empty()
+                || !task.tables.settings.is_empty(),
             keys,
             wanted,
             warnings,

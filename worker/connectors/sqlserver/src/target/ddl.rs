@@ -200,7 +200,11 @@ impl Tables<'_> {
         let Some(cell) = &layout.backfill[column] else { return Ok(()) };
         // Columns after this one may still be to come.
         let alone = Table { columns: vec![table.columns[column].clone()], key: Vec::new(), ..table.clone() };
-        let plan = Plan::new(&layout.subset(alone, &[column]), &self.stored(&name).await?, self.names)?;
+        let plan = Plan::new(
+            &layout.derived(alone, &[Some(column)], layout.purpose),
+            &self.stored(&name).await?,
+            self.names,
+        )?;
         let sql = format!(
             "UPDATE {} SET {} = {}",
             plan.table,

@@ -7,7 +7,7 @@ use tailrace_model::{
 };
 
 use crate::{
-    source::{instances::Instance, lsn, scan::key_cells, shape::Shape},
+    source::{instances::Instance, lsn, shape::Shape},
     sql::{join, quote},
     tds::{Record, Statement},
 };
@@ -44,6 +44,7 @@ impl Place {
 pub struct Cursor<'a> {
     shape: &'a Shape,
     instance: &'a Instance,
+    sends_old_images: bool,
     /// The columns that a row lacks unless the update changed them.
     large: Vec<usize>,
     /// The page's rows, packed, and where each ends.
@@ -59,7 +60,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(shape: &'a Shape, instance: &'a Instance) -> Self {
+    pub fn new(shape: &'a Shape, instance: &'a Instance, sends_old_images: bool) -> Self {
         let large = (0..shape.columns.len()).filter(|index| {
             let column = &shape.columns[*index];
             column.sql_type.is_lob() && !column.is_computed
@@ -68,6 +69,7 @@ impl<'a> Cursor<'a> {
         Self {
             shape,
             instance,
+            sends_old_images,
             large: large.collect(),
             bytes,
             rows,
@@ -106,9 +108,11 @@ impl<'a> Cursor<'a> {
             let ordinal = self.instance.ordinals.get(&self.shape.columns[*column].id).unwrap_or(&0);
             format!("sys.fn_cdc_is_bit_set({ordinal}, [__$update_mask])")
         };
-        // An update's old image is needed only to find its row, which an unchanged key does too.
+        // Otherwise an update's old image is needed only to find its row, which an unchanged key does too.
         let key = self.shape.key();
-        let needed = match key.is_empty() || key.iter().any(|column| self.shape.columns[*column].is_computed)
+        let needed = match self.sends_old_images
+            || key.is_empty()
+            || key.iter().any(|column| self.shape.columns[*column].is_computed)
         {
             true => String::new(),
             false => format!(
@@ -188,18 +192,11 @@ impl<'a> Cursor<'a> {
                 self.before.extend_from_slice(row.as_bytes());
                 return Ok(());
             }
-            _ if key.is_empty() => {
+            _ if !self.before.is_empty() => {
                 whole = completed(Row::new(&self.before), row);
                 (Operation::Update, whole.iter().next(), Some(row))
             }
-            _ => {
-                let before = (!self.before.is_empty()).then(|| Row::new(&self.before));
-                (
-                    Operation::Update,
-                    before.filter(|before| key_cells(*before, key) != key_cells(row, key)),
-                    Some(row),
-                )
-            }
+            _ => (Operation::Update, None, Some(row)),
         };
         out.push(Change { layout, operation, before, after, stamp: Stamp::default() });
         self.before.clear();

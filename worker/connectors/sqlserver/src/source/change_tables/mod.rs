@@ -40,7 +40,13 @@ pub async fn capture(setup: &Arc<Setup>, mut follower: Follower, capture: Captur
             .all(|instance| instance.start.is_some());
         if end > position && is_ready {
             let to = end.min(follower.limit(position));
-            let window = Window { follower: &follower, from: position, to, commits: &commits };
+            let window = Window {
+                follower: &follower,
+                sends_old_images: setup.sends_old_images,
+                from: position,
+                to,
+                commits: &commits,
+            };
             if window.send(&mut connection, &mut out).await? != Some(to) {
                 follower.pause(to, &mut out).await?;
             }

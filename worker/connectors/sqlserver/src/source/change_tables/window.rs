@@ -17,6 +17,7 @@ const TABLES_AT_A_TIME: usize = 200;
 
 pub struct Window<'a> {
     pub follower: &'a Follower,
+    pub sends_old_images: bool,
     pub from: Position,
     pub to: Position,
     pub commits: &'a [(Position, Option<i64>)],
@@ -27,8 +28,11 @@ impl Window<'_> {
     pub async fn send(&self, connection: &mut Connection, out: &mut Outbox) -> Result<Option<Position>> {
         self.follower.ensure_covered(&self.follower.instances, self.from)?;
         let tables = self.follower.tables.values();
-        let mut cursors: Vec<_> =
-            tables.filter_map(|table| Some(Cursor::new(&table.shape, table.instance.as_ref()?))).collect();
+        let mut cursors: Vec<_> = tables
+            .filter_map(|table| {
+                Some(Cursor::new(&table.shape, table.instance.as_ref()?, self.sends_old_images))
+            })
+            .collect();
         let share = FIRST_PAGES_BYTES / cursors.len().max(1);
         for cursors in cursors.chunks_mut(TABLES_AT_A_TIME) {
             self.fetch(connection, cursors, share).await?;
@@ -40,7 +44,9 @@ impl Window<'_> {
             if let Some(earlier) = open.replace(place.commit).filter(|earlier| *earlier != place.commit) {
                 out.commit(earlier, self.time_of(earlier)).await?;
             }
-            out.changes.begin(place.commit);
+            if out.changes.open_transaction().is_none() {
+                out.changes.announce(place.commit, self.time_of(place.commit));
+            }
             cursors[index].emit(&mut out.changes)?;
             out.send_if_full(place.commit).await?;
             if cursors[index].head().is_none() && cursors[index].may_have_more() {

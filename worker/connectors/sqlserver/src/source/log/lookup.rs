@@ -29,10 +29,11 @@ fn lacking<'a>(change: &Change<'a>, shapes: &HashMap<u64, Arc<Shape>>) -> Option
     change.after.filter(|row| may_lack() && row.cells().any(|cell| cell == Cell::Unchanged))
 }
 
-/// Returns whether anything was read.
+/// Returns whether any value was lacking. Unless `may_read`, that stops its table.
 pub async fn complete(
     connection: &mut Connection,
     shapes: &HashMap<u64, Arc<Shape>>,
+    may_read: bool,
     changes: &mut Changes,
 ) -> Result<bool> {
     let mut wanted = HashMap::<u64, Vec<Row<'_>>>::default();
@@ -45,7 +46,8 @@ pub async fn complete(
         return Ok(false);
     }
     let mut batches = Vec::<(u64, Rows)>::new();
-    for (serial, keys) in wanted.iter().filter(|(serial, _)| has_comparable_key(&shapes[serial])) {
+    for (serial, keys) in wanted.iter().filter(|(serial, _)| may_read && has_comparable_key(&shapes[serial]))
+    {
         let shape = &shapes[serial];
         for keys in keys.chunks(scan::keys_at_a_time(shape)) {
             let rows = scan::by_keys(connection, shape, HINT, &shape.layout, keys).await;
@@ -64,7 +66,7 @@ pub async fn complete(
         let (table, serial) = (&change.layout.table, change.layout.serial);
         match lacking(&change, shapes).map(|row| (row, &shapes[&serial])) {
             None => out.push(change),
-            Some((row, shape)) if has_comparable_key(shape) => {
+            Some((row, shape)) if may_read && has_comparable_key(shape) => {
                 buffer.clear();
                 fill(
                     shape,
@@ -76,7 +78,10 @@ pub async fn complete(
                 out.push(Change { after: Some(Row::new(&buffer)), ..change });
             }
             Some(_) => {
-                let cause = "a value is not in the log, and its key cannot find it";
+                let cause = match may_read {
+                    true => "a value is not in the log, and its key cannot find it",
+                    false => "a value is not in the log, and reading it later would falsify storeChanges",
+                };
                 let problem =
                     Unreadable::new("off-row-value", cause, "use capture.changeTables").problem(&table.name);
                 out.push(bare(&Layout::faulted(table.clone(), problem), Operation::Define));

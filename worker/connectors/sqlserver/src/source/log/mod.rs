@@ -42,14 +42,22 @@ const CHOSEN_START_NOTE: &str = "chosenStart";
 pub struct LogAccess {
     settings: TransactionLog,
     files: Option<Arc<dyn Store>>,
-    /// Values that the log lacks are read by key, rather than marked absent.
-    looks_up: bool,
+    lacking: Lacking,
+}
+
+/// What becomes of a value that the log lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lacking {
+    LookedUp,
+    Absent,
+    /// It stops its table: a replica needs the value, and history must not get a later one.
+    Stops,
 }
 
 impl LogAccess {
-    pub fn new(settings: &TransactionLog, looks_up: bool, env: &dyn Environment) -> Result<Self> {
+    pub fn new(settings: &TransactionLog, lacking: Lacking, env: &dyn Environment) -> Result<Self> {
         let files = settings.backups.location.as_ref().map(|location| tailrace_location::open(location, env));
-        Ok(Self { settings: settings.clone(), files: files.transpose()?, looks_up })
+        Ok(Self { settings: settings.clone(), files: files.transpose()?, lacking })
     }
 }
 

@@ -12,7 +12,7 @@ use tailrace_sqlserver_log::{
 use tokio::sync::watch;
 
 use super::{
-    LogAccess, lookup,
+    Lacking, LogAccess, lookup,
     partitions::{Partitions, unlogged},
     records,
     sink::LiveSink,
@@ -39,7 +39,7 @@ pub struct Pump {
     sink: LiveSink,
     out: Outbox,
     stored: watch::Receiver<Position>,
-    looks_up: bool,
+    lacking: Lacking,
     chosen_start: Lsn,
     /// Where the follower wants to be heard next.
     limit: Lsn,
@@ -74,7 +74,7 @@ impl Pump {
             sink: LiveSink::new(Decoded::new(from, wanted, zone)),
             out: Outbox::new(capture.events),
             stored: capture.stored,
-            looks_up: access.looks_up,
+            lacking: access.lacking,
             chosen_start,
             limit: from,
             reported: from,
@@ -238,10 +238,15 @@ impl Pump {
     async fn send(&mut self, events: Vec<Event>) -> Result<()> {
         for mut event in events {
             if let Event::Committed(changes) | Event::Open { changes, .. } = &mut event
-                && self.looks_up
+                && self.lacking != Lacking::Absent
             {
-                self.has_looked_up |=
-                    lookup::complete(&mut self.connection, &self.sink.shapes, changes).await?;
+                self.has_looked_up |= lookup::complete(
+                    &mut self.connection,
+                    &self.sink.shapes,
+                    self.lacking == Lacking::LookedUp,
+                    changes,
+                )
+                .await?;
             }
             self.out.events.send(event).await?;
         }
