@@ -36,7 +36,7 @@ pub async fn check(task: &ReplicationTask, connect: &dyn Connect) -> Findings {
         let tables = async {
             let (source, target) = (&*source?, &*target?);
             let state = &read_state(target, &task.identity()).await?;
-            let rules = &read_rules(&task.spec, target, connect)?;
+            let rules = &read_rules(&task.spec, source, target, connect)?;
             let survey = Surveyor {
                 rules,
                 source,

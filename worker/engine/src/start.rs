@@ -50,10 +50,14 @@ pub(crate) async fn read_state(target: &dyn Target, identity: &str) -> Result<Ta
 
 pub(crate) fn read_rules(
     spec: &ReplicationTaskSpec,
+    source: &dyn Source,
     target: &dyn Target,
     connect: &dyn Connect,
 ) -> Result<Rulebook> {
-    Rulebook::new(spec, target.abilities().log.is_some(), |reference| connect.secret(reference))
+    let mut rules =
+        Rulebook::new(spec, target.abilities().log.is_some(), |reference| connect.secret(reference))?;
+    rules.doubts_deletes = !source.has_true_deletes();
+    Ok(rules)
 }
 
 impl Starter {
@@ -72,7 +76,7 @@ impl Starter {
     pub async fn run_session(&mut self, spec: &ReplicationTaskSpec) -> Result<Ending> {
         let target = self.connect.target().await?;
         let source = self.connect.source(spec, Some(target.abilities())).await?;
-        let rules = read_rules(spec, &*target, &*self.connect)?;
+        let rules = read_rules(spec, &*source, &*target, &*self.connect)?;
         let (state, mut survey) = self.claim_and_survey(&*source, &*target, spec, &rules).await?;
         if spec.store_changes.enabled || rules.reads_sequence() {
             let last = state.sequence.unwrap_or_default();

@@ -156,6 +156,16 @@ pub trait Source: Send + Sync {
     /// taking another snapshot at once would gain nothing.
     fn lets_changes_wait(&self) -> bool;
 
+    /// Whether the cells that a delete has beside its key are the row's own, and not mere filling.
+    fn has_true_deletes(&self) -> bool {
+        true
+    }
+
+    /// Other tables whose rows count as this one's, or did when it had this definition.
+    async fn offshoots(&self, _: &Table) -> Result<Vec<TableId>> {
+        Ok(Vec::new())
+    }
+
     /// Proves that rows which were right under `old` are right under `new`, once added columns get
     /// their backfill and retyped ones are cast. The error says why that cannot be proved.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String>;

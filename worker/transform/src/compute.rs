@@ -17,6 +17,7 @@ pub(crate) struct Computed {
     clear: Clear,
     data_type: Option<DataType>,
     veil: Option<Veil>,
+    reads_decimal: bool,
     spelling: Spelling,
 }
 
@@ -58,7 +59,18 @@ impl Computed {
             Some(Concealment::Mask(mask)) => Some(Veil::Mask(*mask)),
             None => None,
         };
-        Ok(Self { label, clear, data_type: origin.data_type, veil, spelling: Spelling::in_utc() })
+        let is_decimal =
+            |column: usize| matches!(source.table.columns[column].data_type, DataType::Decimal(_));
+        let reads_decimal =
+            matches!(&clear, Clear::Expression(expression) if expression.columns().any(is_decimal));
+        Ok(Self {
+            reads_decimal,
+            label,
+            clear,
+            data_type: origin.data_type,
+            veil,
+            spelling: Spelling::in_utc(),
+        })
     }
 
     pub fn expression(&self) -> Option<&Expression> {
@@ -133,6 +145,27 @@ impl Computed {
                 Value::Date((ticks / TICKS_PER_DAY) as i32)
             }
             (Value::TimestampTz(ticks), T::Timestamp) => Value::Timestamp(ticks),
+            (
+                Value::Int(_) | Value::UInt(_) | Value::Decimal(_) | Value::Float64(_),
+                T::Float32 | T::Float64,
+            ) => {
+                let digits =
+                    if let Value::Float64(number) = value { number.to_string() } else { value.to_string() };
+                as_float(&digits, data_type).ok_or_else(|| {
+                    misfit(
+                        "floating point would round the value",
+                        "choose a wider type, or round it in an expression",
+                    )
+                })?
+            }
+            (Value::Float64(number), T::String(_) | T::Json)
+                if self.reads_decimal && exact(number, 0).is_none() =>
+            {
+                return Err(misfit(
+                    "the value has more digits than floating point keeps exactly",
+                    "round it with round(..., scale)",
+                ));
+            }
             (Value::Bytes(_), _) | (_, T::Bytes) => {
                 return Err(misfit(
                     "only text becomes bytes, and bytes become nothing else",
@@ -164,6 +197,19 @@ impl Computed {
         value.pack(out);
         Ok(())
     }
+}
+
+/// `None` unless the float prints as the same number.
+fn as_float(digits: &str, data_type: DataType) -> Option<Value<'static>> {
+    let (value, printed) = match data_type {
+        DataType::Float32 => {
+            digits.parse().ok().map(|number: f32| (Value::Float32(number), number.to_string()))?
+        }
+        _ => digits.parse().ok().map(|number: f64| (Value::Float64(number), number.to_string()))?,
+    };
+    let plain =
+        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
+    (printed == plain.replace("Infinity", "inf")).then_some(value)
 }
 
 /// `None` if the number shows the noise of binary arithmetic, or is too large to have kept its last place.

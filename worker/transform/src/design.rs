@@ -1,11 +1,15 @@
 //! What a recipe makes of a table's name, columns and key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tailrace_crds::{ComputedColumn, LetterCase, Mask, Rename, TransformRule};
 use tailrace_model::{Column, DataType, Error, Result, Table, TableName};
 
-use crate::{Patterns, Recipe, rulebook::key_name};
+use crate::{
+    Patterns, Recipe,
+    expression::meanings,
+    rulebook::{expressions, key_name},
+};
 
 const HASH_DIGITS: u32 = 64;
 
@@ -19,7 +23,9 @@ pub struct Design {
     pub(crate) filters: Vec<String>,
     /// The ids of the source's columns whose values must not reach the target.
     pub concealed: BTreeSet<u32>,
-    is_merged: bool,
+    /// What the variables of its expressions stand for.
+    meanings: BTreeMap<String, String>,
+    pub(crate) is_merged: bool,
     pub(crate) moves_key: bool,
     /// Why no row can be made by it.
     pub(crate) flaw: Option<String>,
@@ -132,6 +138,12 @@ impl Recipe {
         let moves_key =
             !table.key.iter().map(|index| origins[*index].passed()).eq(source.key.iter().copied().map(Some));
         Design {
+            meanings: self
+                .rules
+                .iter()
+                .flat_map(expressions)
+                .flat_map(|text| meanings(text, source))
+                .collect(),
             is_merged: self.is_merged(),
             moves_key,
             flaw: draft.flaw.or_else(|| naming_flaw(&table)),
@@ -291,6 +303,7 @@ impl Design {
             .map(|column| column.id)
             .filter(is_known)
             .all(|id| making(self, id) == making(earlier, id))
+            && self.meanings.iter().all(|(name, now)| earlier.meanings.get(name).is_none_or(|was| was == now))
     }
 
     /// Fails if a column that an earlier design concealed would now reach the target.
@@ -299,7 +312,7 @@ impl Design {
             |column: &&Column| earlier.concealed.contains(&column.id) && !self.concealed.contains(&column.id);
         source.columns.iter().find(is_bared).map_or(Ok(()), |column| {
             let message = format!(
-                "a hashed, masked or dropped column of table {} has been renamed to {}, which its rule does not match",
+                "table {} or its column {} has been renamed, so the rule that hashed, masked or dropped that column no longer matches",
                 source.name, column.name
             );
             Err(Error::setup("concealed-column-renamed", message, "put the new name into the rule, and reload the table through spec.reloads"))

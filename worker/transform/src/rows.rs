@@ -23,6 +23,9 @@ pub struct Transform {
     /// Filters that read the change, and say which changes it gets.
     gates: Vec<Expression>,
     keeps_deleted: bool,
+    /// No other row, within the filters or outside them, can have a row's key in the target.
+    has_own_key: bool,
+    doubts_deletes: bool,
     keeps_old_rows: bool,
     /// The source's columns that the target's key is made of.
     key_inputs: Vec<usize>,
@@ -75,10 +78,17 @@ impl Design {
         let key_inputs = table.key.iter().flat_map(inputs).collect();
         let is_off_key =
             |filter: &Expression| filter.columns().any(|column| !source.table.key.contains(&column));
-        let is_lenient = (keeps_deleted || !gates.is_empty() || filters.iter().any(is_off_key))
-            && !table.key.is_empty()
+        let in_key = || table.key.iter().map(|index| (&self.origins[*index], outputs[*index].expression()));
+        let has_own_key = !source.table.key.is_empty()
             && !table.key_is_deferrable
-            && !book.is_for_log;
+            && source.table.key.iter().all(|column| {
+                in_key().any(|(origin, made)| origin.source == Some(*column) && made.is_none())
+            })
+            && (!self.is_merged || in_key().any(|(_, made)| made.is_some_and(Expression::names_source)));
+        // Where old values are always known, only a deleted row that was kept can be in the way.
+        let may_be_unsure = has_own_key && (!gates.is_empty() || filters.iter().any(is_off_key));
+        let may_revive = keeps_deleted && !table.key.is_empty() && (has_own_key || !self.is_merged);
+        let is_lenient = (may_be_unsure || may_revive) && !book.is_for_log;
         let layout = source.derived(
             table,
             &passed,
@@ -92,6 +102,8 @@ impl Design {
             filters,
             gates,
             keeps_deleted,
+            has_own_key,
+            doubts_deletes: book.doubts_deletes && !source.table.key.is_empty(),
             keeps_old_rows: book.keeps_old_rows,
             key_inputs,
         };
@@ -130,6 +142,9 @@ impl Transform {
                     source.columns[column].name
                 ));
             }
+        }
+        if self.gates.iter().any(Expression::reads_row_alone) {
+            return Some("a filter reads both the change and the row, so a load could not apply it; write a filter for each".into());
         }
         let is_drifting = self.filters.iter().any(|filter| filter.is_volatile);
         is_drifting.then(|| {
@@ -185,7 +200,15 @@ impl Transform {
         let Some(sent) = change.after.or(change.before).map(cells) else {
             return Ok(Some(Change { layout: &self.layout, ..change }));
         };
-        let (old, known) = self.images(&change, &sent);
+        let (mut old, mut known) = self.images(&change, &sent);
+        if self.doubts_deletes && change.operation == Operation::Delete {
+            let scene =
+                Scene { cells: &known, old: None, operation: change.operation, stamp: change.stamp, header };
+            if self.admits(&self.filters, &scene)? == Ok(false) {
+                known = self.key_alone(&sent);
+                old = Some(known.clone());
+            }
+        }
         let new = Scene {
             cells: &known,
             old: old.as_deref(),
@@ -204,6 +227,7 @@ impl Transform {
         let operation = match (was_in, is_in) {
             _ if !passes => return Ok(None),
             (Ok(false), false) => return Ok(None),
+            (Err(column), _) if !self.has_own_key => return Err(self.lacks(column)),
             (Ok(false), true) => Operation::Insert,
             (_, true) => Operation::Update,
             (Err(column), false) if self.keeps_deleted && change.after.is_none() => {
@@ -255,11 +279,15 @@ impl Transform {
         }))
     }
 
-    /// All that the change shows of the row before it, and of the row that it is about.
-    fn images<'a>(&self, change: &Change<'a>, sent: &[Cell<'a>]) -> (Option<Vec<Cell<'a>>>, Vec<Cell<'a>>) {
+    fn key_alone<'a>(&self, cells: &[Cell<'a>]) -> Vec<Cell<'a>> {
         let key = &self.source.table.key;
         let of_key =
             |(column, cell): (usize, &Cell<'a>)| if key.contains(&column) { *cell } else { Cell::Unchanged };
+        cells.iter().enumerate().map(of_key).collect()
+    }
+
+    /// All that the change shows of the row before it, and of the row that it is about.
+    fn images<'a>(&self, change: &Change<'a>, sent: &[Cell<'a>]) -> (Option<Vec<Cell<'a>>>, Vec<Cell<'a>>) {
         match (change.before.map(cells), change.operation) {
             (Some(old), _) => {
                 let known = sent
@@ -269,7 +297,7 @@ impl Transform {
                     .collect();
                 (Some(old), known)
             }
-            (None, Operation::Update) => (Some(sent.iter().enumerate().map(of_key).collect()), sent.into()),
+            (None, Operation::Update) => (Some(self.key_alone(sent)), sent.into()),
             (None, _) => (None, sent.into()),
         }
     }

@@ -42,6 +42,8 @@ pub struct Rulebook {
     pub(crate) is_for_log: bool,
     /// Changes are stored, with the row as it was.
     pub(crate) keeps_old_rows: bool,
+    /// The source may fill a delete with values that the row never had.
+    pub doubts_deletes: bool,
 }
 
 struct Entry {
@@ -143,24 +145,32 @@ impl Rulebook {
         for Entry { field, tables: patterns, rule } in
             self.entries.iter().filter(|entry| conceals(&entry.rule))
         {
-            let own = || tables.iter().filter(|table| patterns.matches(&table.name));
-            let added =
-                (self.entries.iter()).filter(|entry| own().any(|table| entry.tables.matches(&table.name)));
-            let added = added.filter_map(|entry| Some(&*entry.rule.add_column.as_ref()?.name));
-            let names = own().flat_map(|table| &table.columns).map(|column| &*column.name).chain(added);
-            let columns = Patterns::of_columns(&rule.scope.columns)?;
-            let message = match (
-                patterns.unmatched(own().map(|table| &table.name)).first(),
-                columns.unmatched_names(names).first(),
-            ) {
-                (Some(pattern), _) => {
-                    format!("the pattern {pattern} in {field} matches no table of the task")
-                }
-                (_, Some(pattern)) => {
-                    format!("the pattern {pattern} in {field} matches no column of its tables")
-                }
-                (None, None) => continue,
+            let own: Vec<_> = tables.iter().filter(|table| patterns.matches(&table.name)).collect();
+            let names = |table: &Table| {
+                let added =
+                    self.recipe(&table.name).rules.into_iter().filter_map(|rule| Some(rule.add_column?.name));
+                table.columns.iter().map(|column| column.name.clone()).chain(added).collect::<Vec<_>>()
             };
+            let columns = Patterns::of_columns(&rule.scope.columns)?;
+            let folded = Patterns::of_columns(
+                &rule.scope.columns.iter().map(|it| it.to_lowercase()).collect::<Vec<_>>(),
+            )?;
+            let all = || own.iter().flat_map(|table| names(table));
+            let met = own.iter().filter(|table| names(table).iter().any(|name| columns.matches_column(name)));
+            let message =
+                if let Some(pattern) = columns.unmatched_names(all()).first().filter(|_| !own.is_empty()) {
+                    format!("the pattern {pattern} in {field} matches no column of its tables")
+                } else if let Some(name) = all()
+                    .find(|name| !columns.matches_column(name) && folded.matches_column(&name.to_lowercase()))
+                {
+                    format!("{field} misses the column {name} only by its case")
+                } else if let Some(pattern) = patterns.unmatched(met.map(|table| &table.name)).first() {
+                    format!(
+                        "the pattern {pattern} in {field} matches no table of the task that has such a column"
+                    )
+                } else {
+                    continue;
+                };
             return Err(Error::setup(
                 "no-matching-column",
                 message,
@@ -214,6 +224,6 @@ fn check(rule: &TransformRule) -> Result<()> {
     expressions(rule).try_for_each(|text| expression::check(text))
 }
 
-fn expressions(rule: &TransformRule) -> impl Iterator<Item = &String> {
+pub(crate) fn expressions(rule: &TransformRule) -> impl Iterator<Item = &String> {
     rule.add_column.iter().map(|column| &column.expression).chain(&rule.replace).chain(&rule.filter)
 }

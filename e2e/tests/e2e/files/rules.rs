@@ -27,12 +27,15 @@ async fn tables_are_merged_and_filtered_into_sqlite() -> Result<()> {
     let changes = json!({"files": "*.csv", "headerColumns": {"operation": 1, "table": 2}});
     let mut scene = Scene::new(json!({"tables": tables, "changes": changes}))?;
     let all = json!({"tables": ["*"]});
-    scene.project.edit_task(json!({"rules": [{"match": all, "mergeInto": {"name": "pets"}}, {"match": all, "filter": "$age > 1"}]}));
+    scene.project.edit_task(json!({"rules": [{"match": all, "mergeInto": {"name": "pets"}}, {"match": all, "filter": "$age > 1"}, {"match": all, "addColumn": {"name": "kind", "type": "string", "expression": "$AR_M_SOURCE_TABLE_NAME"}}, {"match": all, "key": ["kind", "id"]}]}));
     std::fs::write(scene.drop.path().join("cats.txt"), "1,1\n2,2\n")?;
     std::fs::write(scene.drop.path().join("dogs.txt"), "3,3\n4,4\n")?;
     scene.project.catch_up().await?;
-    std::fs::write(scene.drop.path().join("1.csv"), "U,cats,1,5\nU,dogs,3,0\nD,dogs,3,0\n")?;
+    std::fs::write(
+        scene.drop.path().join("1.csv"),
+        "U,cats,1,5\nU,dogs,3,0\nD,dogs,3,0\nD,cats,2,0\nU,cats,4,0\n",
+    )?;
     scene.project.catch_up().await?;
-    assert_eq!(scene.copy.lines(PETS)?, ["1|5", "2|2", "4|4"]);
+    assert_eq!(scene.copy.lines(PETS)?, ["1|5|cats", "4|4|dogs"]);
     Ok(())
 }

@@ -129,6 +129,16 @@ impl Source for PostgresSource {
         Ok(oids.iter().map(layout).collect())
     }
 
+    /// Its heirs, and its partitions, which are listed once they are detached.
+    async fn offshoots(&self, table: &Table) -> Result<Vec<TableId>> {
+        let sql = "WITH RECURSIVE heirs(oid) AS (
+                SELECT $1::text::oid UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
+            SELECT to_json(oid::text) FROM heirs";
+        let heirs: Vec<String> = self.pool.lease().await?.values(sql, &[&table.id.0]).await?;
+        let leaves = evidence::Evidence::of(table).leaves.into_iter().map(|leaf| leaf.oid.to_string());
+        Ok(heirs.into_iter().chain(leaves).map(TableId).filter(|id| *id != table.id).collect())
+    }
+
     async fn prepare(&self, preparation: Preparation<'_>) -> Result<Prepared> {
         if !self.catalog.captures {
             return Ok(Prepared {

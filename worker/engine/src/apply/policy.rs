@@ -185,7 +185,11 @@ impl Isolator<'_> {
                                 "an update finds no row, and lacks the unchanged value of {}",
                                 change.layout.column_label(column)
                             );
-                            return Err(Error::data("incomplete-row", message, "reload the table"));
+                            return Err(Error::data(
+                                "incomplete-row",
+                                message,
+                                "reload the table; in PostgreSQL, REPLICA IDENTITY FULL prevents this",
+                            ));
                         }
                         (Cell::Unchanged, Some(cell)) | (cell, _) => row.cell(cell),
                     }

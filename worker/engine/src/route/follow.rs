@@ -119,7 +119,10 @@ impl Follower<'_> {
             |id| changes.iter().any(|change| change.kind == DdlKind::AddColumn && change.column == Some(id));
         let mut columns = new.columns.iter().zip(&layout.backfill);
         if !design.may_follow(&by_old_rules) || !design.treats_alike(&old, new) {
-            Err(self.lapse(route, "after a rename, other rules apply to it"))
+            Err(self.lapse(
+                route,
+                "after a rename, other rules apply to it, or its expressions read something else",
+            ))
         } else if columns
             .any(|(column, default)| is_added(column.id) && !design.may_add(column.id, default.is_some()))
         {

@@ -45,6 +45,9 @@ pub(crate) struct Selection {
     /// Those of the rules that hash, mask or drop columns. Each has matched one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub concealing: Vec<RuleScope>,
+    /// Tables that have yet to start, and hold rows of one whose columns of these names are concealed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub offshoots: BTreeMap<TableId, BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -18,9 +18,9 @@ use crate::{
     state::{Destination, TablePhase, TableState, Update},
 };
 
-struct Candidate {
-    source: Arc<Layout>,
-    mapping: Mapping,
+pub(super) struct Candidate {
+    pub source: Arc<Layout>,
+    pub mapping: Mapping,
     /// As the target is to have it.
     layout: Arc<Layout>,
 }
@@ -34,7 +34,8 @@ impl Surveyor<'_> {
         survey: &mut Survey,
     ) -> Result<BTreeSet<TableId>> {
         let (due, created) = self.due(census, survey)?;
-        let candidates = self.describe(&due, census, survey).await?;
+        let mut candidates = self.describe(&due, census, survey).await?;
+        self.refuse_bare_offshoots(&mut candidates, survey).await?;
         let layouts: Vec<_> = candidates.iter().map(|candidate| candidate.layout.clone()).collect();
         let mut shared = self.shared_tables(census);
         let place = |name: &TableName| self.target.place(name);

@@ -33,6 +33,7 @@ pub(crate) struct Survey {
     /// New tables whose name one of ours has yet to give up.
     pub waiting: usize,
     pub warnings: Vec<Problem>,
+    offshoots: BTreeMap<TableId, BTreeSet<String>>,
 }
 
 pub(crate) struct Surveyor<'a> {
@@ -78,6 +79,7 @@ impl Surveyor<'_> {
             awaited,
             start_from,
             concealing,
+            offshoots: std::mem::take(&mut survey.offshoots),
         };
         if selection != self.state.selection {
             survey.updates.push(Update::Selection(selection));

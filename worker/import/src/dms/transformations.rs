@@ -45,8 +45,9 @@ pub fn import(rule: &Value, rules: &[&Value], draft: &mut Draft) -> Result<(Fate
         }
         "define-primary-key" => {
             let names = list(&rule["primary-key-def"], "columns")?.iter().filter_map(text);
-            let at_source =
-                |name: String| original(rules, "column", &name, |it| it.column.clone()).unwrap_or(name);
+            let at_source = |name: String| {
+                renamer(rules, "column", &name, &locator).and_then(|it| it.column).unwrap_or(name)
+            };
             return add(&locator, false, "key", names.map(at_source).collect());
         }
         "rename" => json!({"to": value("value")?}),
@@ -76,16 +77,15 @@ fn target(rule: &Value) -> String {
         .unwrap_or_else(|| ["column", "table"].into_iter().find(is_named).unwrap_or("schema").into())
 }
 
-/// What a rule has renamed to `name`.
-fn original(
-    rules: &[&Value],
-    kind: &str,
-    name: &str,
-    part: impl Fn(&Locator) -> Option<String>,
-) -> Option<String> {
+/// The locator of the rule that gives `name` to something within what `within` names.
+fn renamer(rules: &[&Value], kind: &str, name: &str, within: &Locator) -> Option<Locator> {
+    let covers = |theirs: &str, ours: &str| theirs == ours || theirs == "%";
     let gives =
         |rule: &&&Value| rule["rule-action"] == "rename" && target(rule) == kind && rule["value"] == name;
-    part(&Locator::of(rules.iter().find(gives)?).ok()?)
+    rules.iter().filter(gives).flat_map(|rule| Locator::of(rule)).find(|it| {
+        kind == "schema"
+            || covers(&it.schema, &within.schema) && (kind == "table" || covers(&it.table, &within.table))
+    })
 }
 
 /// A locator may use the names that other rules give. One that a selection names is the source's.
@@ -93,13 +93,16 @@ fn at_source(rule: &Value, rules: &[&Value]) -> Result<Locator> {
     let mut locator = Locator::of(rule)?;
     let selections =
         || rules.iter().filter(|rule| rule["rule-type"] == "selection").flat_map(|rule| Locator::of(rule));
-    if selections().all(|selection| selection.schema != locator.schema) {
-        locator.schema = original(rules, "schema", &locator.schema, |it| Some(it.schema.clone()))
-            .unwrap_or(locator.schema);
+    if selections().all(|selection| selection.schema != locator.schema)
+        && let Some(renamed) = renamer(rules, "schema", &locator.schema, &locator)
+    {
+        locator.schema = renamed.schema;
     }
-    if selections().all(|selection| selection.table != locator.table) {
-        locator.table =
-            original(rules, "table", &locator.table, |it| Some(it.table.clone())).unwrap_or(locator.table);
+    if selections()
+        .all(|selection| (&selection.schema, &selection.table) != (&locator.schema, &locator.table))
+        && let Some(renamed) = renamer(rules, "table", &locator.table, &locator)
+    {
+        locator.table = renamed.table;
     }
     Ok(locator)
 }

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use bounds::bounds;
 use rusqlite::{Statement, types::ValueRef};
 use scan::{Scan, Variable, error_at};
-use tailrace_model::{Cell, Error, Layout, Operation, Result, Stamp, TICKS_PER_SECOND, Value};
+use tailrace_model::{
+    Cell, DataType, Error, Layout, Operation, Result, Stamp, TICKS_PER_SECOND, Table, Value,
+};
 
 pub(crate) const SEQUENCE: &str = "AR_H_CHANGE_SEQ";
 /// A decimal of so many digits comes back unchanged from a double.
@@ -82,6 +84,23 @@ pub(crate) fn check(text: &str) -> Result<()> {
     })
 }
 
+/// What each variable stands for in this table: a column's id, or a name. If that changes, so may the values.
+pub(crate) fn meanings(text: &str, table: &Table) -> impl Iterator<Item = (String, String)> {
+    let id = |name: &str| {
+        table.columns.iter().find(|column| column.name == name).map(|column| column.id.to_string())
+    };
+    Scan::new(text).into_iter().flat_map(|scan| scan.variables).filter_map(
+        move |Variable { name, .. }| {
+            let meaning = id(&name).or_else(|| match &*name {
+                "AR_M_SOURCE_SCHEMA" => table.name.schema.clone(),
+                "AR_M_SOURCE_TABLE_NAME" => Some(table.name.name.clone()),
+                other => id(other.strip_prefix("BI__")?),
+            });
+            Some((name, meaning?))
+        },
+    )
+}
+
 impl Expression {
     /// `own` is the column whose value it replaces.
     pub fn new(text: &str, layout: &Layout, own: Option<usize>) -> Result<Self> {
@@ -117,6 +136,17 @@ impl Expression {
             || self.inputs.iter().any(|(input, _)| !matches!(input, Input::Column(_) | Input::Constant(_)))
     }
 
+    /// Whether it reads a column other than to compare it with its old value.
+    pub fn reads_row_alone(&self) -> bool {
+        let has = |wanted: Input| self.inputs.iter().any(|(input, _)| *input == wanted);
+        self.columns().any(|column| !has(Input::Before(column)))
+    }
+
+    /// Whether it is a constant of its table, which can tell merged sources apart.
+    pub fn names_source(&self) -> bool {
+        self.inputs.iter().any(|(input, _)| matches!(input, Input::Constant(_)))
+    }
+
     #[inline]
     pub fn supply(&self, scene: &Scene<'_>) -> Supply {
         let absent = |(input, _): &(Input, bool)| match *input {
@@ -141,8 +171,10 @@ impl Expression {
         take: impl FnOnce(Option<Value<'_>>) -> Result<T>,
     ) -> Result<T> {
         machine::with_statement(self.id, &self.sql, scene.operation, |statement| {
+            let mut span = Span::default();
             for (index, (input, is_text)) in self.inputs.iter().enumerate() {
-                Parameter { statement, number: index + 1, is_text: *is_text }.supply(input, layout, scene)?;
+                Parameter { statement, number: index + 1, is_text: *is_text, span: &mut span }
+                    .supply(input, layout, scene)?;
             }
             let mut rows = statement.raw_query();
             let row = rows.next().map_err(|error| self.failure(layout, &error))?;
@@ -208,6 +240,21 @@ struct Parameter<'a> {
     statement: &'a mut Statement<'static>,
     number: usize,
     is_text: bool,
+    span: &'a mut Span,
+}
+
+/// The most digits that an expression's decimals have before and after their points.
+#[derive(Default)]
+struct Span(usize, usize);
+
+impl Span {
+    /// Whether a sum of all so far would keep the last digit of each.
+    fn admits(&mut self, decimal: &str) -> bool {
+        let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
+        let lengths = (whole.trim_start_matches(['-', '0']).len(), fraction.trim_end_matches('0').len());
+        *self = Self(self.0.max(lengths.0), self.1.max(lengths.1));
+        self.0 + self.1 <= EXACT_DIGITS_MAX
+    }
 }
 
 impl Parameter<'_> {
@@ -251,13 +298,18 @@ impl Parameter<'_> {
             Value::String(text) => self.text(text),
             Value::Bytes(bytes) => self.bind(ValueRef::Blob(bytes)),
             Value::UInt(number) if let Ok(number) = number.try_into() => self.bind(ValueRef::Integer(number)),
-            Value::Decimal(digits) if !self.is_text => match (digits.parse(), digits.parse::<f64>()) {
-                (Ok(whole), _) => self.bind(ValueRef::Integer(whole)),
-                (_, Ok(real)) if real.is_finite() && significant_digits(digits) <= EXACT_DIGITS_MAX => {
-                    self.bind(ValueRef::Real(real))
+            Value::Decimal(digits) if !self.is_text => {
+                // Otherwise 5 and 5.0 would divide differently.
+                let is_integral =
+                    matches!(layout.table.columns[column].data_type, DataType::Decimal(Some((_, 0))));
+                match (self.span.admits(digits), digits.parse(), digits.parse::<f64>()) {
+                    (fits, Ok(whole), _) if is_integral && (fits || self.span.1 == 0) => {
+                        self.bind(ValueRef::Integer(whole))
+                    }
+                    (true, _, Ok(real)) if real.is_finite() => self.bind(ValueRef::Real(real)),
+                    _ => inexact(),
                 }
-                _ => inexact(),
-            },
+            }
             Value::UInt(_) | Value::Float32(_) | Value::Float64(_) if !self.is_text => inexact(),
             // In UTC and without a mark of it, as SQLite's own functions write times, so that they compare.
             Value::TimestampTz(ticks) => self.text(&Value::Timestamp(ticks).to_string()),

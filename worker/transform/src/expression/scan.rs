@@ -105,12 +105,19 @@ impl<'a> Scan<'a> {
                 // Without a query there is no loop, so the work is bounded by the expression's length.
                 "select" | "values" | "with" => return refuse("an expression cannot hold a query"),
                 "in" if !later.starts_with(&["("]) => return refuse("IN takes a list in parentheses"),
-                "random" | "randomblob" | "'now'" | "\"now\"" | "current_date" | "current_time"
-                | "current_timestamp" => self.is_volatile = true,
+                "random" | "randomblob" | "'now'" | "current_date" | "current_time" | "current_timestamp" => {
+                    self.is_volatile = true
+                }
                 "date" | "time" | "datetime" | "julianday" | "unixepoch"
                     if later.starts_with(&["(", ")"]) =>
                 {
                     self.is_volatile = true
+                }
+                // SQLite takes it for text if no column has the name, and Replicate's users write these arguments so.
+                word if word.starts_with('"')
+                    && !earlier.iter().rev().take(6).any(|it| *it == "operation_indicator") =>
+                {
+                    return refuse(r#"write text as 'text', and a column as $"name""#);
                 }
                 "operation_indicator" => self.has_indicator = true,
                 _ => {}

@@ -26,6 +26,8 @@ async fn a_slip_in_the_rules_stalls_before_anything_is_touched() -> Result<()> {
             "two columns would be named x",
         ),
         (json!([rule(&[], "filter", json!("$n > random()"))]), "bad-rule", "clock or chance"),
+        (json!([rule(&[], "filter", json!("$n = 7 AND $AR_H_USER = ''"))]), "bad-rule", "a filter for each"),
+        (json!([rule(&[], "filter", json!(r#""n" <> 8"#))]), "bad-expression", "write text as"),
         (json!([rule(&[], "drop", json!(true))]), "bad-rule", "match.columns"),
         (json!([added("x", "int64", "$n + $nn")]), "bad-expression", "character 6, near `$nn`"),
         (json!([added("x", "int64", "$n + * 2")]), "bad-expression", "character 6"),
@@ -146,4 +148,59 @@ async fn a_filtered_load_resumes_and_mends_rows_that_came_or_went() -> Result<()
         .await?;
     assert_eq!(found, pair.source.text(&digest("id, n, n + 1", "WHERE n % 2 = 0")).await?);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_mask_misses_no_table_by_case_and_no_detached_partition() -> Result<()> {
+    let schema = r#"CREATE TABLE t (id int PRIMARY KEY, mail text) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT;
+        INSERT INTO t VALUES (1, 'ab'); CREATE TABLE u (id int PRIMARY KEY, "Mail" text)"#;
+    let mask = |tables| json!([{"match": {"tables": tables, "columns": ["mail"]}, "mask": {}}]);
+    let mut pair = Pair::with_rules(schema, mask(json!(["*"]))).await?;
+    pair.expect("no-matching-column", "Mail only by its case").await?;
+    pair.project.edit_task(json!({"rules": mask(json!(["public.t"]))})).catch_up().await?;
+    pair.source.execute("ALTER TABLE t DETACH PARTITION part").await?;
+    pair.ask_reload("detached", "public.t");
+    for _ in 0..2 {
+        pair.expect("unconcealed-child", "public.part").await?;
+    }
+    pair.project.edit_task(json!({"rules": mask(json!(["public.t", "public.part"]))}));
+    assert_eq!(pair.after(&[], "SELECT * FROM part").await?, "1|**");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_filter_never_moves_on_to_another_column() -> Result<()> {
+    let pair = Pair::with_rules(
+        &format!("{PEOPLE} ALTER TABLE t ADD m int"),
+        json!([rule(&[], "filter", json!("$n = 1"))]),
+    )
+    .await?;
+    pair.project.catch_up().await?;
+    pair.source
+        .execute("ALTER TABLE t RENAME n TO old; ALTER TABLE t RENAME m TO n; UPDATE t SET mail = 'x'")
+        .await?;
+    pair.expect("reload-needed", "read something else").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_key_that_is_unique_only_within_the_filter_deletes_no_other_row() -> Result<()> {
+    let schema = "CREATE TABLE t (tenant int, id int, n int, PRIMARY KEY (tenant, id)); INSERT INTO t VALUES (7, 1, 1), (8, 1, 1)";
+    let pair = Pair::with_rules(
+        schema,
+        json!([rule(&[], "filter", json!("$tenant = 7 AND $n = 1")), rule(&[], "key", json!(["id"]))]),
+    )
+    .await?;
+    pair.project.catch_up().await?;
+    pair.source.execute("DELETE FROM t WHERE tenant = 8").await?;
+    pair.expect("no-before-image", "public.t").await?;
+    assert_eq!(pair.target.text(ALL).await?, "7|1|1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_task_that_only_loads_notices_an_edit_too() -> Result<()> {
+    let mut pair = Pair::with_rules(PEOPLE, json!([])).await?;
+    pair.project.edit_task(json!({"changes": {"enabled": false}})).catch_up().await?;
+    pair.project.edit_task(json!({"rules": [rule(&["mail"], "mask", json!({}))]}));
+    pair.expect("reload-needed", "rules have been edited").await.map(drop)
 }

@@ -36,6 +36,8 @@ async fn nothing_is_rounded_or_cut_unnoticed() -> Result<()> {
     for (rule, code) in [
         (added("x", "decimal", "$wide + 1"), "inexact-number"),
         (added("x", "decimal", "$price + 0.2"), "value-does-not-fit"),
+        (added("x", "string", "$price + 0.2"), "value-does-not-fit"),
+        (rule(&["wide"], "convert", json!({"type": "float64"})), "value-does-not-fit"),
         (added("x", "int32", "$price * 3"), "value-does-not-fit"),
         (
             rule(&["price"], "convert", json!({"type": "decimal", "precision": 5, "scale": 0})),
@@ -54,7 +56,7 @@ async fn nothing_is_rounded_or_cut_unnoticed() -> Result<()> {
         pair.source
             .execute_each(&[
                 "INSERT INTO t VALUES (0)",
-                "INSERT INTO t VALUES (1, 1234567890.1234567, 0.1, 'private')",
+                "INSERT INTO t VALUES (1, 1234567890.123456789, 0.1, 'private')",
             ])
             .await?;
         assert!(!pair.expect(code, "public.t").await?.contains("private"));

@@ -157,6 +157,10 @@ impl Source for FileSource {
         true
     }
 
+    fn has_true_deletes(&self) -> bool {
+        false
+    }
+
     /// Rows that were read under the old declaration stay right only if it has just become laxer.
     fn vouch(&self, old: &Table, new: &Table) -> Result<(), String> {
         new.columns.iter().try_for_each(|column| {
