@@ -496,6 +496,401 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              rules:
+                description: How the target's tables differ from the source's. They apply in order.
+                items:
+                  description: One change to the tables or columns that it matches. Set exactly one field besides match.
+                  properties:
+                    addColumn:
+                      description: Adds a computed column to the tables.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: Its value, in SQLite's syntax, with $name for a column of the source.
+                          type: string
+                        length:
+                          description: 'For a string: the most characters.'
+                          format: uint32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        name:
+                          description: The column's name.
+                          minLength: 1
+                          type: string
+                        precision:
+                          description: 'For a decimal: the most digits. By default, any number.'
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        scale:
+                          description: 'For a decimal with a precision: how many of its digits follow the point. By default, 0.'
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: The type.
+                          enum:
+                          - string
+                          - bytes
+                          - bool
+                          - int8
+                          - int16
+                          - int32
+                          - int64
+                          - uint8
+                          - uint16
+                          - uint32
+                          - uint64
+                          - float32
+                          - float64
+                          - decimal
+                          - date
+                          - time
+                          - timestamp
+                          - timestamptz
+                          - uuid
+                          - json
+                          type: string
+                      required:
+                      - expression
+                      - name
+                      - type
+                      type: object
+                    convert:
+                      description: Gives the columns another type. A value that it cannot hold exactly is an error.
+                      nullable: true
+                      properties:
+                        length:
+                          description: 'For a string: the most characters.'
+                          format: uint32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        precision:
+                          description: 'For a decimal: the most digits. By default, any number.'
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        scale:
+                          description: 'For a decimal with a precision: how many of its digits follow the point. By default, 0.'
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: The type.
+                          enum:
+                          - string
+                          - bytes
+                          - bool
+                          - int8
+                          - int16
+                          - int32
+                          - int64
+                          - uint8
+                          - uint16
+                          - uint32
+                          - uint64
+                          - float32
+                          - float64
+                          - decimal
+                          - date
+                          - time
+                          - timestamp
+                          - timestamptz
+                          - uuid
+                          - json
+                          type: string
+                      required:
+                      - type
+                      type: object
+                    drop:
+                      description: Leaves the columns out.
+                      type: boolean
+                    filter:
+                      description: An expression that is true for the rows to replicate.
+                      nullable: true
+                      type: string
+                    hash:
+                      description: Replaces the columns' values by their HMAC-SHA-256, in hexadecimal.
+                      nullable: true
+                      properties:
+                        keySecretRef:
+                          description: At least 16 random bytes. Another key needs a reload.
+                          properties:
+                            key:
+                              description: The key within the Secret.
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - keySecretRef
+                      type: object
+                    key:
+                      description: The columns that identify a row in the target, in place of the source's key.
+                      items:
+                        type: string
+                      type: array
+                    mask:
+                      description: Replaces the characters of the columns' values by asterisks.
+                      nullable: true
+                      properties:
+                        keepFirst:
+                          default: 0
+                          description: How many characters stay readable at the start.
+                          format: uint8
+                          maximum: 255.0
+                          minimum: 0.0
+                          type: integer
+                        keepLast:
+                          default: 0
+                          description: How many stay readable at the end.
+                          format: uint8
+                          maximum: 255.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    match:
+                      description: What the rule is for, by the names at the source.
+                      properties:
+                        columns:
+                          description: Patterns of columns, computed ones included. Only for rules about columns.
+                          items:
+                            type: string
+                          type: array
+                        tables:
+                          description: Patterns of tables, as in tables.include.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - tables
+                      type: object
+                    mergeInto:
+                      description: Sends the tables' rows to this one table. Their keys must not overlap.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          minLength: 1
+                          type: string
+                        schema:
+                          description: Its schema. By default, the target's default one.
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    renameColumn:
+                      description: Changes the columns' names.
+                      nullable: true
+                      properties:
+                        addPrefix:
+                          description: Put before it.
+                          nullable: true
+                          type: string
+                        addSuffix:
+                          description: Put after it.
+                          nullable: true
+                          type: string
+                        case:
+                          description: The case of its letters.
+                          enum:
+                          - Lower
+                          - Upper
+                          - null
+                          nullable: true
+                          type: string
+                        removePrefix:
+                          description: Taken from the start of a name that has it.
+                          nullable: true
+                          type: string
+                        removeSuffix:
+                          description: Taken from the end of a name that has it.
+                          nullable: true
+                          type: string
+                        replacePrefix:
+                          description: For the start of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        replaceSuffix:
+                          description: For the end of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        to:
+                          description: The new name.
+                          nullable: true
+                          type: string
+                      type: object
+                    renameSchema:
+                      description: Changes the name of the tables' schema.
+                      nullable: true
+                      properties:
+                        addPrefix:
+                          description: Put before it.
+                          nullable: true
+                          type: string
+                        addSuffix:
+                          description: Put after it.
+                          nullable: true
+                          type: string
+                        case:
+                          description: The case of its letters.
+                          enum:
+                          - Lower
+                          - Upper
+                          - null
+                          nullable: true
+                          type: string
+                        removePrefix:
+                          description: Taken from the start of a name that has it.
+                          nullable: true
+                          type: string
+                        removeSuffix:
+                          description: Taken from the end of a name that has it.
+                          nullable: true
+                          type: string
+                        replacePrefix:
+                          description: For the start of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        replaceSuffix:
+                          description: For the end of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        to:
+                          description: The new name.
+                          nullable: true
+                          type: string
+                      type: object
+                    renameTable:
+                      description: Changes the tables' names.
+                      nullable: true
+                      properties:
+                        addPrefix:
+                          description: Put before it.
+                          nullable: true
+                          type: string
+                        addSuffix:
+                          description: Put after it.
+                          nullable: true
+                          type: string
+                        case:
+                          description: The case of its letters.
+                          enum:
+                          - Lower
+                          - Upper
+                          - null
+                          nullable: true
+                          type: string
+                        removePrefix:
+                          description: Taken from the start of a name that has it.
+                          nullable: true
+                          type: string
+                        removeSuffix:
+                          description: Taken from the end of a name that has it.
+                          nullable: true
+                          type: string
+                        replacePrefix:
+                          description: For the start of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        replaceSuffix:
+                          description: For the end of a name that has it.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The old text.
+                              type: string
+                            to:
+                              description: The new text.
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        to:
+                          description: The new name.
+                          nullable: true
+                          type: string
+                      type: object
+                    replace:
+                      description: An expression for the columns' values. $AR_M_SOURCE_COLUMN_DATA is the value at the source.
+                      nullable: true
+                      type: string
+                  required:
+                  - match
+                  type: object
+                maxItems: 1000
+                type: array
               source:
                 description: What belongs to this task alone at the source.
                 nullable: true
@@ -537,6 +932,47 @@ spec:
                 x-kubernetes-validations:
                 - message: sourceRef is immutable; create a new task instead
                   rule: self == oldSelf
+              storeChanges:
+                default:
+                  beforeImages: true
+                  enabled: false
+                  headerPrefix: header__
+                  mode: ChangeTables
+                  only: false
+                  suffix: __ct
+                description: A history of the changes, beside applying them or instead.
+                properties:
+                  beforeImages:
+                    default: true
+                    description: Also store the row as it was before an update, if the source sends it.
+                    type: boolean
+                  enabled:
+                    default: false
+                    description: Whether changes are stored.
+                    type: boolean
+                  headerPrefix:
+                    default: header__
+                    description: What the names of a change table's own columns begin with.
+                    maxLength: 32
+                    type: string
+                  mode:
+                    default: ChangeTables
+                    description: ChangeTables gives each table its own. AuditTable is one for all, with the rows as JSON.
+                    enum:
+                    - ChangeTables
+                    - AuditTable
+                    type: string
+                  only:
+                    default: false
+                    description: Changes are stored in place of being applied. To apply them again, reload the tables.
+                    type: boolean
+                  suffix:
+                    default: __ct
+                    description: What follows a table's name in that of its change table.
+                    maxLength: 32
+                    minLength: 1
+                    type: string
+                type: object
               suspend:
                 default: false
                 description: Stops the worker. The source keeps its log until the task goes on.
@@ -558,12 +994,80 @@ spec:
                   settings:
                     description: Settings for single tables, or for several by pattern.
                     items:
-                      description: Settings for the tables that a pattern matches. Of several that set a field, the first wins.
+                      description: |-
+                        Settings for the tables that a pattern matches. Of several that set a field, the first wins, but
+                        all filters and added columns count.
                       properties:
+                        addColumns:
+                          description: Columns that only the target has.
+                          items:
+                            description: A column that only the target has.
+                            properties:
+                              expression:
+                                description: Its value, in SQLite's syntax, with $name for a column of the source.
+                                type: string
+                              length:
+                                description: 'For a string: the most characters.'
+                                format: uint32
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              name:
+                                description: The column's name.
+                                minLength: 1
+                                type: string
+                              precision:
+                                description: 'For a decimal: the most digits. By default, any number.'
+                                format: uint16
+                                maximum: 1000.0
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              scale:
+                                description: 'For a decimal with a precision: how many of its digits follow the point. By default, 0.'
+                                format: uint16
+                                maximum: 1000.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              type:
+                                description: The type.
+                                enum:
+                                - string
+                                - bytes
+                                - bool
+                                - int8
+                                - int16
+                                - int32
+                                - int64
+                                - uint8
+                                - uint16
+                                - uint32
+                                - uint64
+                                - float32
+                                - float64
+                                - decimal
+                                - date
+                                - time
+                                - timestamp
+                                - timestamptz
+                                - uuid
+                                - json
+                                type: string
+                            required:
+                            - expression
+                            - name
+                            - type
+                            type: object
+                          type: array
                         eliminateDuplicates:
                           description: In place of fullLoad.eliminateDuplicates.
                           nullable: true
                           type: boolean
+                        filter:
+                          description: An expression that is true for the rows to replicate.
+                          nullable: true
+                          type: string
                         largeValues:
                           description: In place of the task's largeValues.
                           nullable: true
