@@ -120,3 +120,14 @@ async fn tables_come_and_go_while_others_flow_and_disabled_capture_is_a_gap() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_time_without_capture_is_a_gap_in_the_log() -> Result<()> {
+    let mut pair = Pair::loaded(SqlServer::start().await?, ONE_TABLE, log(json!({}))).await?;
+    pair.source.execute("EXEC sys.sp_cdc_disable_table @source_schema = N'dbo', @source_name = N't', @capture_instance = N'all'").await?;
+    pair.source.execute("TRUNCATE TABLE t").await?;
+    pair.source.enable_cdc("t", "again").await?;
+    pair.expect("changes-lost", "disabled and enabled again").await?;
+    pair.project.edit_task(json!({"reloads": [{"id": "truncated", "tables": ["*"]}]}));
+    pair.replicate("INSERT INTO t VALUES (3, 3)").await
+}

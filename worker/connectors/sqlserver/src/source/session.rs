@@ -39,6 +39,8 @@ pub struct Captured {
     pub is_loading: bool,
     /// No change before this matters: the table was first loaded later.
     pub since: Position,
+    /// It names the capture instance that the table had then.
+    note: String,
 }
 
 pub fn gap(cause: String) -> Error {
@@ -56,9 +58,9 @@ impl Session {
         connection: &mut Connection,
         asked: &Preparation<'_>,
     ) -> Result<(Self, Vec<Note>)> {
-        let fork = connection
-            .one("SELECT recovery_fork_guid FROM sys.database_recovery_status WHERE database_id = DB_ID()");
-        let fork = fork.await?.shown(0)?;
+        // Azure SQL Database lacks the view, and a restore there makes another database.
+        let sql = "SELECT recovery_fork_guid FROM sys.database_recovery_status WHERE database_id = DB_ID()";
+        let fork = if setup.info.is_azure_database { None } else { connection.one(sql).await?.shown(0)? };
         let is_other_fork = asked.notes.get(FORK_NOTE).is_some_and(|known| Some(known) != fork.as_ref());
         if asked.resume.is_some() && (is_other_fork || asked.reached > setup.mark(connection).await?) {
             return Err(gap(format!(
@@ -98,9 +100,9 @@ impl Session {
                 .cloned()
                 .unwrap_or_else(|| format!("{} {}", lsn::show(fresh), describe::origin(own.last())));
             let since = note.split(' ').next().map_or(Ok(now), lsn::parse)?;
-            notes.insert(name, Some(note));
+            notes.insert(name, Some(note.clone()));
             columns.insert(id, table.columns.iter().map(|column| column.id).collect());
-            tables.insert(id, Captured { stored: table.clone(), is_loading, since });
+            tables.insert(id, Captured { stored: table.clone(), is_loading, since, note });
         }
         notes.retain(|name, value| asked.notes.get(name) != value.as_ref());
         Ok((
@@ -131,6 +133,14 @@ impl Session {
                     lsn::show(needed),
                     lsn::show(start)
                 )))
+            }
+            // The log shows neither a truncate nor a heap's updates while capture is off.
+            Some(_)
+                if !self.needs_history
+                    && !has_origin(&table.note, own)
+                    && instances::covering(own, needed).is_none() =>
+            {
+                Err(gap(format!("change data capture has been disabled and enabled again for table {name}")))
             }
             Some(_) => Ok(()),
         }
